@@ -1,0 +1,40 @@
+"""Neural and chaotic dynamics as pure JAX functions."""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from jaxneuro import hopfield, problems
+from jaxneuro.core.arrays import parameter
+from jaxneuro.core.driver import Run, run
+from jaxneuro.core.result import Result, Status
+from jaxneuro.core.sweep import Sweep, sweep
+from jaxneuro.core.system import System
+from jaxneuro.optimize import Solution, Trials, minimize, trials
+
+if TYPE_CHECKING:
+    from jaxneuro import plot
+
+__all__ = [
+    "Result",
+    "Run",
+    "Solution",
+    "Status",
+    "Sweep",
+    "System",
+    "Trials",
+    "hopfield",
+    "minimize",
+    "parameter",
+    "plot",
+    "problems",
+    "run",
+    "sweep",
+    "trials",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # matplotlib is slow to import, and many programs never draw
+        return importlib.import_module("jaxneuro.plot")
+    raise AttributeError(f"module 'jaxneuro' has no attribute {name!r}")

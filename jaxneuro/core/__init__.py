@@ -1,0 +1,1 @@
+"""What every model shares: the system protocol, the driver, sweeps and safe numerics."""

@@ -1,0 +1,105 @@
+"""Turning what users pass into the arrays that JAX traces once and differentiates."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+Scalar: TypeAlias = Float[Array, ""] | float
+Tree = TypeVar("Tree")
+
+
+def as_real(value: Any) -> Any:
+    """Return `value` as a float array, keeping float32 where the caller chose it.
+
+    Anything that is not yet a JAX array stays in NumPy, so no digit is lost before the
+    computation's precision is known.
+    """
+    if isinstance(value, jax.Array):
+        dtype = value.dtype if jnp.issubdtype(value.dtype, jnp.floating) else default_float()
+        return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
+    if isinstance(value, list | tuple) and is_traced(value):
+        return as_real(jnp.asarray(value))
+    array = np.asarray(value)
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def as_parameter(value: Any) -> Any:
+    """Like `as_real`, but `1.0`, `2` and `np.float32(3)` all get the same type."""
+    real = as_real(value)
+    return real if isinstance(real, jax.Array) else real.astype(np.float64, copy=False)
+
+
+def parameter(default: float | None = None, **options: Any) -> Any:
+    """Declare a module's field as a real number to sweep and differentiate."""
+    if default is not None:
+        options["default"] = default
+    return eqx.field(converter=as_parameter, **options)
+
+
+def optional_parameter() -> Any:
+    """Declare a real field whose default, `None`, means "choose it for me"."""
+    return eqx.field(default=None, converter=lambda x: None if x is None else as_parameter(x))
+
+
+def default_float() -> np.dtype:
+    """float64 if the caller has x64 on, else float32."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
+
+
+def float_dtype(*arrays: Any) -> np.dtype:
+    """The dtype in which JAX would compute with these real arrays."""
+    return jax.dtypes.canonicalize_dtype(np.result_type(*(array.dtype for array in arrays)))
+
+
+def cast(tree: Tree, dtype: DTypeLike) -> Tree:
+    """Cast every real array in `tree`, leaving other leaves alone."""
+    return jax.tree.map(lambda x: jnp.asarray(x, dtype) if is_real(x) else x, tree)
+
+
+def is_real(leaf: Any) -> bool:
+    """Whether `leaf` is an array of real floats."""
+    return eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def is_traced(tree: Any) -> bool:
+    """Whether any value in `tree` is hidden by `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def all_finite(tree: Any) -> Array:
+    """Whether no array in `tree` holds a NaN or an infinity."""
+    finite = jnp.asarray(True)
+    for leaf in filter(eqx.is_inexact_array, jax.tree.leaves(tree)):
+        finite &= jnp.isfinite(leaf).all()
+    return finite
+
+
+def widen(small: Array, like: Any) -> Array:
+    """Add trailing axes so that `small` broadcasts along the leading axes of `like`."""
+    return jnp.reshape(small, jnp.shape(small) + (1,) * (jnp.ndim(like) - jnp.ndim(small)))
+
+
+def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
+    """`jnp.where` over two pytrees, with `condition` along their leading axes."""
+    return jax.tree.map(lambda a, b: jnp.where(widen(condition, a), a, b), chosen, other)
+
+
+def nan_unless(condition: Array, tree: Tree) -> Tree:
+    """Blank the float leaves of `tree` wherever `condition` is false."""
+
+    def blank(leaf: Any) -> Any:
+        inexact = eqx.is_inexact_array(leaf)
+        return jnp.where(widen(condition, leaf), leaf, jnp.nan) if inexact else leaf
+
+    return jax.tree.map(blank, tree)
+
+
+def size_in_bytes(tree: Any) -> int:
+    """The memory that the arrays, or array descriptions, in `tree` take."""
+    leaves = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype")]
+    return sum(int(np.prod(leaf.shape, dtype=object)) * leaf.dtype.itemsize for leaf in leaves)

@@ -1,0 +1,79 @@
+"""Refusing bad arguments at once. Traced values cannot be seen, so they pass."""
+
+import operator
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+from jaxneuro.core.arrays import is_traced
+
+LARGEST_COUNT = 2**31 - 1
+
+
+def require_count(name: str, value: Any, minimum: int = 0) -> int:
+    """Return `value` as a Python int. Whole floats such as `1e6` are welcome."""
+    if is_traced(value):
+        raise ValueError(
+            f"{name} sets the size of the computation, so it cannot be traced: "
+            "pass a Python int (a static argument under jit)."
+        )
+    try:
+        count = int(value) if isinstance(value, float) and value.is_integer() else value
+        count = operator.index(count)
+    except TypeError:
+        raise ValueError(f"{name} must be a whole number, not {value!r}.") from None
+    if not minimum <= count <= LARGEST_COUNT:
+        raise ValueError(f"{name} must be between {minimum} and {LARGEST_COUNT:,}, not {count}.")
+    return count
+
+
+def require_finite(name: str, value: Any, remedy: str = "replace or drop it") -> None:
+    """Refuse NaN and infinity, naming the first entry at fault."""
+    if is_traced(value):
+        return
+    array = np.asarray(value)
+    bad = ~np.isfinite(array)
+    if bad.any():
+        where = np.unravel_index(bad.argmax(), bad.shape)
+        index = f"[{', '.join(map(str, where))}]" if where else ""
+        raise ValueError(f"{name}{index} is {array[where]}, but must be finite: {remedy}.")
+
+
+def require_positive(name: str, value: Any) -> None:
+    """Refuse zero, negative numbers and NaN. `None` passes."""
+    if value is not None and not is_traced(value) and not np.all(np.asarray(value) > 0):
+        raise ValueError(f"{name} must be above 0, not {value}.")
+
+
+def require_scalars(**values: Any) -> None:
+    """Refuse an array, or a number that is not finite, where one number is meant."""
+    for name, value in values.items():
+        if value is None:
+            continue
+        if np.ndim(value) != 0:
+            raise ValueError(
+                f"{name} must be one number, not an array of shape {np.shape(value)}: "
+                "use jaxneuro.sweep or jax.vmap to try many values."
+            )
+        require_finite(name, value, "pass a real number")
+
+
+def require_choice(name: str, value: Any, choices: Any) -> None:
+    """Refuse a mode that does not exist, listing those that do."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_memory(what: str, size: int, remedy: str) -> None:
+    """Refuse an array over half of the memory: building it takes a working copy too."""
+    if size < 2**28:
+        return
+    stats = jax.local_devices()[0].memory_stats() or {}
+    limit = stats.get("bytes_limit", psutil.virtual_memory().total) // 2
+    if size > limit:
+        raise ValueError(
+            f"{what} would take {size / 1e9:,.1f} GB, over the limit of {limit / 1e9:,.1f} GB "
+            f"(half of the memory): {remedy}."
+        )

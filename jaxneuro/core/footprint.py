@@ -1,0 +1,36 @@
+"""Reading from a traced computation how much memory one item of it touches."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax.extend.core as jax_core
+
+from jaxneuro.core.arrays import size_in_bytes
+
+
+class Footprint(NamedTuple):
+    """Sizes in bytes, for one item."""
+
+    hot: int  # the largest array that a loop computes on every turn
+    peak: int  # the largest array of all
+    calls_python: bool
+
+
+def footprint(jaxpr: Any) -> Footprint:
+    """Measure a jaxpr. Without a loop, its largest array counts as hot."""
+    hot, peak, calls_python = 0, 1, False
+    for equation, in_loop, is_leaf in _equations(jaxpr, in_loop=False):
+        size = max((size_in_bytes(var.aval) for var in equation.outvars), default=0)
+        peak = max(peak, size)
+        if in_loop and is_leaf:
+            hot = max(hot, size)
+        calls_python |= "callback" in equation.primitive.name
+    return Footprint(hot or peak, peak, calls_python)
+
+
+def _equations(jaxpr: Any, in_loop: bool) -> Iterator[tuple[Any, bool, bool]]:
+    for equation in jaxpr.eqns:
+        inner = list(jax_core.jaxprs_in_params(equation.params))
+        yield equation, in_loop, not inner
+        for body in inner:
+            yield from _equations(body, in_loop or equation.primitive.name in ("scan", "while"))

@@ -1,0 +1,146 @@
+"""Evaluating a function on a labelled grid."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+
+from jaxneuro.core.arrays import all_finite, is_traced
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.result import Result, status_where
+
+if TYPE_CHECKING:
+    import xarray
+
+REPEAT = "repeat"
+
+
+class Sweep(Result):
+    """The outcome of `sweep`.
+
+    Attributes:
+        values: What the function returned, each array led by the grid's axes.
+        dims: The axes' names, in order, with `"repeat"` last if there are repeats.
+        coords: The values along each axis.
+        status: For each point, the worst status of the result that the function returned; for
+            plain arrays, `DIVERGED` where any is not finite.
+    """
+
+    values: PyTree
+    dims: tuple[str, ...] = eqx.field(static=True)
+    coords: dict[str, Any]
+
+    def to_xarray(self) -> "xarray.DataArray | xarray.Dataset":
+        """A `DataArray` if the function returned one array, else a `Dataset`."""
+        import xarray
+
+        def labelled(name: str, array: Any, leading: tuple[str, ...]) -> tuple[Any, np.ndarray]:
+            extra = [f"{name}_{axis}" for axis in range(array.ndim - len(leading))]
+            return (*leading, *extra), np.asarray(array)
+
+        coords = {
+            dim if axis.ndim == 1 else f"{dim}_values": labelled(dim, axis, (dim,))
+            for dim, axis in self.coords.items()
+        }
+        variables = {}
+        for path, leaf in jax.tree.leaves_with_path(self.values):
+            name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
+            name = f"{name}_result" if name in coords else name
+            variables[name] = labelled(name, leaf, self.dims)
+        dataset = xarray.Dataset(variables, coords)
+        return dataset[next(iter(variables))] if eqx.is_array(self.values) else dataset
+
+
+def sweep(
+    fn: Callable[..., PyTree],
+    grid: Mapping[str, Any],
+    *,
+    key: PRNGKeyArray | None = None,
+    repeats: int | None = None,
+    chunk_size: int | None = None,
+    progress: bool = False,
+) -> Sweep:
+    """Call `fn` at every combination of the grid's values.
+
+    `fn` is compiled once, as by `jax.jit`, and vectorised over chunks of points.
+
+    Args:
+        fn: A JAX function that takes each of the grid's names as a keyword.
+        grid: The values of each argument, along their first axis.
+        key: If given, `fn` also gets a `key` of its own at each point.
+        repeats: Adds an axis of this many calls with different keys.
+        chunk_size: Points computed together; by default, as many as suit the cache.
+        progress: Show a progress bar.
+
+    Example:
+        >>> sweep(lambda a, b: a * b, {"a": [1, 2], "b": [10, 20, 30]}).values.tolist()
+        [[10, 20, 30], [20, 40, 60]]
+    """
+    coords = {name: _as_axis(name, values) for name, values in grid.items()}
+    names = tuple(coords)
+    if repeats is not None:
+        if key is None:
+            raise ValueError("repeats differ only by their keys: pass key=jax.random.key(0).")
+        if REPEAT in coords:
+            raise ValueError(f"grid has an axis named {REPEAT!r}, as repeats does: rename it.")
+        repeats = require_count("repeats", repeats, 1)
+        coords[REPEAT] = np.arange(repeats)
+    shape = tuple(len(axis) for axis in coords.values())
+    count = require_count("The number of grid points", math.prod(shape), 1)
+    job = _Points(fn, names, tuple(coords[name] for name in names), key, repeats or 1)
+    flat = compute(
+        job,
+        count,
+        chunk_size=chunk_size,
+        progress=progress,
+        unit="point",
+        remedy="use a coarser grid, or return less from fn (a mean in place of a trace)",
+    )
+    values, status = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
+    return Sweep(values, tuple(coords), coords, status=status)
+
+
+def _as_axis(name: str, values: Any) -> Any:
+    is_jax = isinstance(values, jax.Array) or is_traced(values)
+    axis = jnp.asarray(values) if is_jax else np.asarray(values)
+    if axis.ndim == 0 or len(axis) == 0 or (not is_jax and axis.dtype.kind not in "biufc"):
+        raise ValueError(
+            f"grid[{name!r}] must be a list or array of one or more numbers, not {values!r}. "
+            "Fix other arguments with functools.partial."
+        )
+    return axis
+
+
+class _Points(Job):
+    fn: Callable[..., PyTree]
+    names: tuple[str, ...] = eqx.field(static=True)
+    axes: tuple[Array, ...]
+    key: PRNGKeyArray | None
+    repeats: int
+
+    def one(self, index: Int[Array, ""]) -> tuple[PyTree, Int[Array, ""]]:
+        point, repeat = jnp.divmod(index, self.repeats)
+        arguments, rest = {}, point
+        for name, axis in reversed(list(zip(self.names, self.axes, strict=True))):
+            rest, position = jnp.divmod(rest, len(axis))
+            arguments[name] = axis[position]
+        if self.key is not None:
+            arguments["key"] = jax.random.fold_in(jax.random.fold_in(self.key, point), repeat)
+        return _evaluate(self.fn, arguments)
+
+
+@eqx.filter_jit  # so that sizing the chunks and compiling them share one trace of `fn`
+def _evaluate(fn: Callable[..., PyTree], arguments: dict[str, Array]) -> tuple[PyTree, Array]:
+    values = jax.tree.map(jnp.asarray, fn(**arguments))
+    parts = jax.tree.leaves(values, is_leaf=lambda node: isinstance(node, Result))
+    status = status_where(all_finite([part for part in parts if not isinstance(part, Result)]))
+    for part in parts:
+        if isinstance(part, Result):
+            status = jnp.maximum(status, part.status.max())
+    return values, status

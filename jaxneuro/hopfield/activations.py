@@ -1,0 +1,54 @@
+"""Activations: elementwise maps from a neuron's input `u` to its output `v`."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxneuro.core.arrays import Scalar, as_real, cast, parameter
+from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.numerics import cos_turns, sin_turns
+
+Activation: TypeAlias = Callable[[Array], Array]
+
+
+class Sigmoid(eqx.Module):
+    """The classic activation, `v = sigmoid(u / mu0)`."""
+
+    mu0: Scalar = parameter(1.0)
+
+    def __check_init__(self) -> None:
+        require_scalars(**vars(self))
+        require_positive("mu0", self.mu0)
+
+    def __call__(self, u: Any) -> Float[Array, "*shape"]:
+        u = jnp.asarray(as_real(u))
+        return jax.nn.sigmoid(u * (1 / jnp.asarray(self.mu0, u.dtype)))
+
+
+class Fourier(Sigmoid):
+    """`v = sigmoid(u / mu0) + alpha1 cos(mu1 u) + alpha2 sin(mu2 u)`.
+
+    From Xu, He and Zhang (2008), who print the amplitudes as omega. The defaults are their
+    small ripples, which help on the ten cities.
+
+    Example:
+        >>> round(float(Fourier(alpha1=0.1)(0.0)), 6)
+        0.6
+    """
+
+    mu1: Scalar = parameter(5.0)
+    mu2: Scalar = parameter(5.0)
+    alpha1: Scalar = parameter(0.02)
+    alpha2: Scalar = parameter(0.02)
+
+    def __call__(self, u: Any) -> Float[Array, "*shape"]:
+        u = jnp.asarray(as_real(u))
+        own = cast(self, u.dtype)
+        cosine = cos_turns(u * (own.mu1 * (1 / math.tau)))
+        sine = sin_turns(u * (own.mu2 * (1 / math.tau)))
+        return super().__call__(u) + own.alpha1 * cosine + own.alpha2 * sine

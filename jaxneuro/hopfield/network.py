@@ -1,0 +1,46 @@
+"""What all Hopfield dynamics share: outputs that spell a solution to a problem."""
+
+import abc
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.core.arrays import as_real
+from jaxneuro.problems import Problem, Search
+
+
+class Network(Search):
+    """Hopfield dynamics on a problem."""
+
+    problem: Any
+
+    @abc.abstractmethod
+    def output(self, state: Any) -> Array:
+        """The neurons' outputs `v`."""
+
+    def energy(self, state: Any) -> Float[Array, ""]:
+        """The problem's energy at the state's outputs."""
+        return self.problem.energy(self.output(state))
+
+    def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
+        x, valid = self.problem.decode(self.output(state))
+        return x, self.problem.value(x).astype(self.problem.dtype), valid
+
+    def repair(self, state: Any) -> Array:
+        return self.problem.repair(self.output(state))
+
+    @property
+    def takes_lanes(self) -> bool:
+        return self.problem.takes_lanes
+
+
+def as_inputs(problem: Problem, u: Any) -> Array:
+    """Check that `u` holds one input for each of the problem's neurons."""
+    u = jnp.asarray(as_real(u))
+    if u.shape != problem.neurons:
+        raise ValueError(
+            f"The state has shape {u.shape}, but the network has {problem.neurons} neurons: "
+            "start from network.init(key), and use jax.vmap for a batch."
+        )
+    return u

@@ -1,0 +1,134 @@
+"""Independent runs of a method on a problem."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from jaxneuro.core.arrays import cast
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.driver import drive
+from jaxneuro.core.isolation import isolated_batch
+from jaxneuro.core.result import Result, status_where
+from jaxneuro.core.system import System
+from jaxneuro.problems import Method, Problem, Search
+from jaxneuro.problems.problem import exactly
+
+# Fewer runs than this along the last axis would leave the CPU's vectors half empty.
+_FEWEST_LANES = 8
+
+
+class Trials(Result):
+    """The outcome of `trials`, one row for each run.
+
+    Attributes:
+        x: The solution that the run spells, unrepaired.
+        value: Its objective; infinite where it is not valid.
+        valid: Whether it is a solution at all (for a tour, a permutation).
+        state: The method's last state, which gradients flow through.
+    """
+
+    x: Array
+    value: Float[Array, " runs"]
+    valid: Bool[Array, " runs"]
+    state: PyTree
+
+
+def trials(
+    problem: Problem,
+    method: Method,
+    *,
+    key: PRNGKeyArray,
+    runs: int = 100,
+    steps: int | None = None,
+    chunk_size: int | None = None,
+    progress: bool = False,
+) -> Trials:
+    """Run a method from random starts and report each run as it ended.
+
+    Run `k` depends on `key` and `k` alone, so asking for more runs only adds to the list.
+
+    Args:
+        problem: What to minimise.
+        method: How.
+        key: The source of all randomness.
+        runs: The number of runs.
+        steps: Steps to a run; by default, the method's choice.
+        chunk_size: Runs computed together; by default, as many as suit the cache.
+        progress: Show a progress bar.
+    """
+    steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
+    result = compute(
+        Runs(problem, method, key, steps),
+        require_count("runs", runs, 1),
+        chunk_size=chunk_size,
+        progress=progress,
+        remedy="ask for fewer runs",
+    )
+    return rescored(problem, result)
+
+
+def rescored(problem: Problem, result: Trials) -> Trials:
+    """Score again, in float64, where float32 would round whole numbers."""
+    if not problem.needs_float64:
+        return result
+    value = exactly(True, jnp.where, result.valid, problem.value(result.x), jnp.inf)
+    return Trials(result.x, value, result.valid, result.state, status=result.status)
+
+
+class Runs(Job):
+    """Run `k` of a method, for each `k`."""
+
+    problem: Problem
+    method: Method
+    key: PRNGKeyArray
+    steps: int
+
+    def one(self, index: Int[Array, ""]) -> Any:
+        return jax.tree.map(lambda x: x[0], self.many(index[None]))
+
+    def many(self, indices: Int[Array, " runs"]) -> Any:
+        return isolated_batch(self._run, indices)
+
+    @property
+    def search(self) -> Search:
+        dtype = self.problem.dtype
+        return cast(self.method, dtype).system(cast(self.problem, dtype), self.steps)
+
+    def _run(self, indices: Int[Array, " runs"]) -> Trials:
+        search = self.search
+
+        def start(index: Array) -> tuple[PyTree, PRNGKeyArray]:
+            start_key, step_key = jax.random.split(jax.random.fold_in(self.key, index))
+            return search.init(start_key), step_key
+
+        def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array]:
+            run = drive(search, state, self.steps, key=key)
+            return run.state, run.status
+
+        states, keys = jax.vmap(start)(indices)
+        if search.takes_lanes and len(indices) >= _FEWEST_LANES:
+            lanes = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
+            lanes = drive(_Lanes(search), lanes, self.steps).state
+            states = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), lanes)
+            status = status_where(~jax.vmap(search.diverged)(states))
+        else:
+            states, status = jax.vmap(finish)(states, keys)
+        x, value, valid = jax.vmap(search.answer)(states)
+        status = jnp.maximum(status, status_where(jnp.isfinite(value) | ~valid))
+        valid &= Result(status=status).ok
+        return Trials(x, jnp.where(valid, value, jnp.inf), valid, states, status=status)
+
+
+class _Lanes(System):
+    """Many runs along the last axis, where the CPU vectorises best; `vmap` puts them first."""
+
+    search: Search
+
+    def step(self, state: PyTree) -> PyTree:
+        return self.search.step(state)
+
+    def diverged(self, state: PyTree) -> Bool[Array, ""]:
+        return jnp.asarray(False)  # a lost lane stays lost, so each is judged at the end

@@ -1,0 +1,92 @@
+"""Functions to minimise inside a box."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced
+from jaxneuro.core.checks import require_finite
+from jaxneuro.problems.problem import Problem
+
+
+class Box(Problem):
+    """Minimise `fn(x)` for `lower <= x <= upper`.
+
+    Args:
+        fn: A JAX function from one point to one number.
+        lower: The lower bound of each coordinate. One of the bounds may be a single number.
+        upper: The upper bound of each coordinate.
+        direct: How a Hopfield network's outputs `v` become a point. By default `[0, 1]` is
+            stretched over the box; if `direct`, `x = v`, as in the paper's camel run.
+    """
+
+    fn: Callable[[Array], Array]
+    lower: Float[Array, " dim"]
+    upper: Float[Array, " dim"]
+    direct: bool = eqx.field(static=True)
+    needs_float64: ClassVar[bool] = False  # type: ignore[misc]
+
+    def __init__(
+        self, fn: Callable[[Array], Any], lower: Any, upper: Any, *, direct: bool = False
+    ) -> None:
+        lower, upper = as_real(lower), as_real(upper)
+        shapes = {lower.shape, upper.shape} - {()} or {(1,)}
+        shape = shapes.pop()
+        if shapes or len(shape) != 1 or shape == (0,):
+            raise ValueError(
+                f"lower and upper have shapes {lower.shape} and {upper.shape}: "
+                "give each one bound for every coordinate."
+            )
+        require_finite("lower", lower, "choose a wide but finite box")
+        require_finite("upper", upper, "choose a wide but finite box")
+        traced = is_traced((lower, upper))
+        if not traced and np.any(np.asarray(lower) > np.asarray(upper)):
+            raise ValueError(f"lower ({lower}) is above upper ({upper}): swap them.")
+        dtype = (lower if lower.shape == shape else upper).dtype
+        xp = jnp if traced else np
+        self.lower, self.upper = (xp.broadcast_to(b, shape).astype(dtype) for b in (lower, upper))  # type: ignore[assignment]
+        self.fn, self.direct = fn, direct
+
+    @property
+    def neurons(self) -> tuple[int, ...]:
+        return self.lower.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_dtype(self.lower)
+
+    def value(self, x: Any) -> Float[Array, ""]:
+        """`fn(x)`."""
+        x = jnp.asarray(as_real(x))
+        if x.shape != self.lower.shape:
+            raise ValueError(f"x has shape {x.shape}, but the box has {self.lower.shape}.")
+        value = jnp.asarray(self.fn(x))
+        if value.size != 1:
+            raise ValueError(
+                f"fn returned shape {value.shape} for one point: it must return one number."
+            )
+        return value.reshape(()).astype(x.dtype)
+
+    def point(self, v: Float[Array, " dim"]) -> Float[Array, " dim"]:
+        """The point in the box that the outputs `v` stand for."""
+        lower, upper = cast((self.lower, self.upper), v.dtype)
+        return jnp.clip(v if self.direct else lower + v * (upper - lower), lower, upper)
+
+    def energy(self, v: Array) -> Float[Array, ""]:
+        return self.value(self.point(v))
+
+    def drive(self, v: Array) -> Array:
+        """Minus the gradient of `fn`, scaled so that a step moves `x` alike in any box."""
+        slope = jax.grad(self.value)(self.point(v))
+        if self.direct:
+            return -slope
+        width = jnp.asarray(self.upper - self.lower, v.dtype)
+        return -slope / jnp.where(width > 0, width, 1)
+
+    def decode(self, v: Array) -> tuple[Array, Bool[Array, ""]]:
+        return self.point(v), jnp.isfinite(v).all()

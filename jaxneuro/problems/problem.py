@@ -1,0 +1,112 @@
+"""What a problem and a method promise each other."""
+
+import abc
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+
+from jaxneuro.core.arrays import is_real, is_traced
+from jaxneuro.core.system import System
+
+
+class Problem(eqx.Module):
+    """Something to minimise, with its encoding as a Hopfield network's outputs `v`."""
+
+    takes_lanes: ClassVar[bool] = False
+    """Whether `drive` accepts many runs at once, along one more trailing axis."""
+
+    needs_float64: eqx.AbstractVar[bool]
+    """Whether `value` works in float64, because float32 would round its whole numbers."""
+
+    @property
+    @abc.abstractmethod
+    def neurons(self) -> tuple[int, ...]:
+        """The shape of `v`."""
+
+    @property
+    @abc.abstractmethod
+    def dtype(self) -> np.dtype:
+        """The precision in which methods work on this problem."""
+
+    @abc.abstractmethod
+    def value(self, x: Any) -> Float[Array, ""]:
+        """The objective at a solution."""
+
+    @abc.abstractmethod
+    def energy(self, v: Array) -> Float[Array, ""]:
+        """The network's energy."""
+
+    @abc.abstractmethod
+    def drive(self, v: Array) -> Array:
+        """du/dt."""
+
+    @abc.abstractmethod
+    def decode(self, v: Array) -> tuple[Array, Bool[Array, ""]]:
+        """The solution that `v` spells, and whether it is one."""
+
+    def repair(self, v: Array) -> Array:
+        """A valid solution near `v`."""
+        return self.decode(v)[0]
+
+
+class Search(System):
+    """A method at work on a problem: a system that can start itself and name its answer."""
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray) -> PyTree:
+        """A random starting state."""
+
+    @abc.abstractmethod
+    def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
+        """The state's solution, its value, and whether it is valid."""
+
+    def repair(self, state: Any) -> Array:
+        """A valid solution near the state's."""
+        return self.answer(state)[0]
+
+    @property
+    def takes_lanes(self) -> bool:
+        """Whether `step` accepts many runs at once, along one more trailing axis."""
+        return False
+
+
+class Method(eqx.Module):
+    """A way to minimise problems."""
+
+    @abc.abstractmethod
+    def system(self, problem: Any, steps: int | None = None) -> Search:
+        """Set the method to work on `problem`, with any schedule spread over `steps`."""
+
+    def default_steps(self, problem: Any) -> int:
+        """Steps to a run when the caller names none."""
+        return 1000
+
+
+def outgrows_float32(weights: Any, largest_sum: Any) -> bool:
+    """Whether these are whole numbers whose sums can pass 2²⁴, where float32 skips some."""
+    if is_traced(weights):
+        return False
+    weights = np.asarray(weights)
+    return bool(largest_sum(np.abs(weights)) >= 2**24 and np.all(weights == np.rint(weights)))
+
+
+def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
+    """`compute(*arguments)`, in float64 if `needed` whatever the caller's x64 flag."""
+    if not needed:
+        return compute(*arguments)
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    with jax.enable_x64(True):
+        widened = jax.tree.map(_widened, arguments)
+        result = compute(*widened)
+    # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
+    if x64 or is_traced(result):
+        return result
+    return jax.tree.map(lambda x: np.asarray(x) if x.dtype == np.float64 else x, result)
+
+
+def _widened(leaf: Any) -> Any:
+    return jnp.asarray(leaf, jnp.float64) if is_real(leaf) else leaf

@@ -1,0 +1,158 @@
+"""Quadratic energies of binary variables: W and b, QUBO, Ising and max-cut."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, widen
+from jaxneuro.core.checks import require_count, require_finite
+from jaxneuro.core.numerics import matmul
+from jaxneuro.problems.problem import Problem, exactly, outgrows_float32
+from jaxneuro.problems.sparse import SparseMatrix
+
+
+class Quadratic(Problem):
+    """Minimise `E = -½ xᵀWx - bᵀx + offset` over `x` in {0, 1}ⁿ, so that du/dt = Wv + b.
+
+    Args:
+        weights: `W`, dense or `scipy.sparse`. Only its symmetric part affects `E`, and is kept.
+        bias: `b`; zero by default.
+        offset: A constant added to the energy.
+    """
+
+    weights: Float[Array, "n n"] | SparseMatrix
+    bias: Float[Array, " n"]
+    offset: Float[Array, ""]
+    needs_float64: bool = eqx.field(static=True, repr=False)
+    takes_lanes: ClassVar[bool] = True
+
+    def __init__(self, weights: Any, bias: Any = None, offset: Any = 0.0) -> None:
+        if not isinstance(weights, SparseMatrix):
+            weights = _square_matrix("weights", weights)
+            weights = (weights + weights.T) / 2
+        if scipy.sparse.issparse(weights):
+            entries = weights.tocoo()
+            weights = SparseMatrix(entries.row, entries.col, entries.data, entries.shape[0])
+        size = weights.size if isinstance(weights, SparseMatrix) else len(weights)
+        self.weights, self.bias = weights, _vector("bias", bias, size, weights.dtype)
+        self.offset = as_real(offset).astype(weights.dtype)
+        values = weights.values if isinstance(weights, SparseMatrix) else weights
+        self.needs_float64 = not is_traced((values, self.bias, self.offset)) and outgrows_float32(
+            # Doubled, since taking the symmetric part may have halved whole numbers.
+            np.concatenate([2 * np.ravel(part) for part in (values, self.bias, self.offset)]),
+            np.sum,
+        )
+
+    @property
+    def neurons(self) -> tuple[int, ...]:
+        return self.bias.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_dtype(self.weights)
+
+    def value(self, x: Any) -> Float[Array, "*solutions"]:
+        """The energy of a solution, or of each along the last axis; exact for whole weights."""
+        x = jnp.asarray(as_real(x))
+        if x.shape[-1:] != self.neurons:
+            raise ValueError(f"x has shape {x.shape}, but there are {self.neurons[0]} variables.")
+        return exactly(self.needs_float64, _energy_of_rows, self, x)
+
+    def energy(self, v: Array) -> Float[Array, ""]:
+        bias, offset = cast((self.bias, self.offset), v.dtype)
+        return offset - jnp.sum(v * (self.couple(v) / 2 + widen(bias, v)), axis=0)
+
+    def drive(self, v: Array) -> Array:
+        return self.couple(v) + widen(jnp.asarray(self.bias, v.dtype), v)
+
+    def couple(self, v: Float[Array, "n *lanes"]) -> Float[Array, "n *lanes"]:
+        """`W v`."""
+        weights = cast(self.weights, v.dtype)
+        return weights @ v if isinstance(weights, SparseMatrix) else matmul(weights, v)
+
+    def decode(self, v: Array) -> tuple[Int[Array, " n"], Bool[Array, ""]]:
+        return (v > 0.5).astype(jnp.int32), jnp.isfinite(v).all()
+
+
+def qubo(matrix: Any) -> Quadratic:
+    """Minimise `xᵀQx` over `x` in {0, 1}ⁿ. `Q` may be triangular, full or `scipy.sparse`."""
+    linear, couplings = _split_diagonal(_square_matrix("matrix", matrix))
+    return Quadratic(-2 * couplings, -linear)
+
+
+def ising(couplings: Any, fields: Any = None) -> Quadratic:
+    """Minimise `-½ sᵀJs - hᵀs` over spins `s = 2x - 1`. Solutions are given as `x`."""
+    matrix = _square_matrix("couplings", couplings)
+    constant, matrix = _split_diagonal((matrix + matrix.T) / 2)
+    fields = _vector("fields", fields, matrix.shape[0], matrix.dtype)
+    sums = matrix.sum(axis=1)
+    offset = fields.sum() - (sums.sum() + constant.sum()) / 2
+    return Quadratic(4 * matrix, 2 * (fields - sums), offset)
+
+
+def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Quadratic:
+    """Split a graph's nodes to cut the most weight. A cut's value is minus its weight.
+
+    Args:
+        edges: One pair of nodes to a row, numbered from 0. Repeated edges add up.
+        weights: The weight of each edge; 1 by default.
+        nodes: The number of nodes; by default, one more than the largest named.
+    """
+    if is_traced(edges):
+        raise ValueError("edges fix the problem's shape, so only weights can be traced.")
+    edges = np.asarray(edges).reshape(0, 2) if np.size(edges) == 0 else np.asarray(edges)
+    if edges.ndim != 2 or edges.shape[1] != 2 or np.any(edges % 1 != 0) or np.any(edges < 0):
+        raise ValueError(
+            f"edges must hold a pair of node numbers (0, 1, ...) in each row; it has shape "
+            f"{edges.shape}. Pass weights as the second argument."
+        )
+    named = int(edges.max(initial=0)) + 1
+    nodes = named if nodes is None else require_count("nodes", nodes, named)
+    weights = np.ones(len(edges)) if weights is None else _vector("weights", weights, len(edges))
+    crossing = edges[:, 0] != edges[:, 1]  # a loop is never cut
+    ends = edges[crossing].astype(np.int32)
+    rows, columns = ends.T.ravel(), ends[:, ::-1].T.ravel()
+    both_ways = weights[np.tile(np.flatnonzero(crossing), 2)]
+    if is_traced(weights):
+        degrees = jax.ops.segment_sum(both_ways, rows, nodes)
+    else:
+        degrees = np.bincount(rows, both_ways, nodes).astype(weights.dtype)
+    return Quadratic(SparseMatrix(rows, columns, -2 * both_ways, nodes), degrees)
+
+
+@jax.jit
+def _energy_of_rows(problem: Quadratic, x: Array) -> Array:
+    return problem.energy(jnp.moveaxis(x, -1, 0).astype(problem.dtype))
+
+
+def _square_matrix(name: str, matrix: Any) -> Any:
+    if scipy.sparse.issparse(matrix):
+        matrix = scipy.sparse.csr_array(matrix)
+        matrix = matrix.astype(as_real(matrix.data).dtype)
+        require_finite(f"{name}.data", matrix.data)
+    else:
+        matrix = as_real(matrix)
+        require_finite(name, matrix)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}.")
+    return matrix
+
+
+def _vector(name: str, vector: Any, size: int, dtype: Any = None) -> Any:
+    vector = np.zeros(size) if vector is None else as_real(vector)
+    if vector.shape != (size,):
+        raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
+    require_finite(name, vector)
+    return vector if dtype is None or is_traced(vector) else vector.astype(dtype)
+
+
+def _split_diagonal(matrix: Any) -> tuple[Any, Any]:
+    diagonal = matrix.diagonal()
+    if scipy.sparse.issparse(matrix):
+        return diagonal, matrix - scipy.sparse.diags_array(diagonal)
+    return diagonal, matrix - (jnp if is_traced(matrix) else np).diag(diagonal)

@@ -1,0 +1,188 @@
+"""The travelling salesman problem and its Hopfield energy."""
+
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+from scipy.spatial.distance import cdist, pdist
+
+from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtype, is_traced
+from jaxneuro.core.checks import require_finite, require_memory, require_scalars
+from jaxneuro.core.numerics import matmul, safe_sqrt
+from jaxneuro.problems.problem import Problem, exactly, outgrows_float32
+
+_TEN_CITIES = (
+    (0.4, 0.4439),
+    (0.2439, 0.1463),
+    (0.1707, 0.2293),
+    (0.2293, 0.716),
+    (0.5171, 0.9414),
+    (0.8732, 0.6536),
+    (0.6878, 0.5219),
+    (0.8488, 0.3609),
+    (0.6683, 0.2536),
+    (0.6195, 0.2634),
+)
+_TEN_CITIES_MEAN_DISTANCE = float(pdist(_TEN_CITIES).mean())
+
+
+class TSP(Problem):
+    """Find the shortest closed tour. A tour is an order of the cities, numbered from 0.
+
+    With `V[x, i]` for city `x` at position `i`, the network's energy is
+
+        E = A/2 Σ_x (Σ_i V[x,i] - 1)² + B/2 Σ_i (Σ_x V[x,i] - 1)² + D/2 Σ d[x,y] V[x,i] V[y,i+1]
+
+    Args:
+        distances: `distances[x, y]` from city `x` to city `y`. The diagonal is ignored.
+        A: The penalty on a city that is not visited exactly once.
+        B: The penalty on a position that does not hold exactly one city.
+        D: The weight of the length. By default it gives the mean distance the weight that it has
+            in the paper's ten cities, so the unit of length does not matter.
+        coordinates: Where to draw the cities.
+    """
+
+    distances: Float[Array, "cities cities"]
+    A: Scalar
+    B: Scalar
+    D: Scalar
+    coordinates: Float[Array, "cities axes"] | None
+    needs_float64: bool = eqx.field(static=True, repr=False)
+    takes_lanes: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        distances: Any,
+        *,
+        A: Scalar = 1.0,
+        B: Scalar = 1.0,
+        D: Scalar | None = None,
+        coordinates: Any = None,
+    ) -> None:
+        distances = as_real(distances)
+        if distances.ndim != 2 or distances.shape[0] != distances.shape[1] or not distances.size:
+            raise ValueError(
+                f"distances must be a square matrix, not of shape {distances.shape}: "
+                "for points, use TSP.from_coordinates."
+            )
+        cities = len(distances)
+        xp = jnp if is_traced(distances) else np
+        self.distances = xp.where(np.eye(cities, dtype=bool), 0, distances)
+        require_finite("distances", self.distances, "give a forbidden edge a large finite length")
+        if D is None:
+            mean = abs(self.distances).sum() / max(cities * (cities - 1), 1)
+            D = _TEN_CITIES_MEAN_DISTANCE / xp.where(mean > 0, mean, 1)
+        self.A, self.B, self.D = as_parameter(A), as_parameter(B), as_parameter(D)
+        require_scalars(A=self.A, B=self.B, D=self.D)
+        self.coordinates = None if coordinates is None else _as_points(coordinates)
+        self.needs_float64 = outgrows_float32(self.distances, lambda d: d.max(axis=1).sum())
+
+    @classmethod
+    def from_coordinates(cls, coordinates: Any, **penalties: Any) -> "TSP":
+        """Cities at these points, one to a row, with Euclidean distances."""
+        points = _as_points(coordinates)
+        require_matrix_fits(len(points))
+        if is_traced(points):
+            distances = safe_sqrt(jnp.sum((points[:, None] - points[None]) ** 2, axis=-1))
+        else:
+            distances = cdist(points, points).astype(points.dtype, copy=False)
+        return cls(distances, coordinates=points, **penalties)
+
+    @property
+    def cities(self) -> int:
+        """The number of cities."""
+        return self.distances.shape[-1]
+
+    @property
+    def neurons(self) -> tuple[int, ...]:
+        return self.cities, self.cities
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_dtype(self.distances)
+
+    def length(self, tour: Any) -> Float[Array, "*tours"]:
+        """The length of a tour, or of each along the last axis; exact for whole distances.
+
+        An order that is no tour is refused or, if it is traced, given an infinite length.
+        """
+        tour = tour if isinstance(tour, jax.Array) else np.asarray(tour)
+        if tour.shape[-1:] != (self.cities,) or not jnp.issubdtype(tour.dtype, jnp.integer):
+            raise ValueError(
+                f"tour must hold {self.cities} integers, not {tour.dtype} of shape {tour.shape}: "
+                "list each city once, without returning to the first."
+            )
+        if not is_traced(tour) and np.any(np.sort(tour) != np.arange(self.cities)):
+            raise ValueError(
+                f"tour must name each city from 0 to {self.cities - 1} exactly once. "
+                "If yours are numbered from 1, subtract 1."
+            )
+        return self.value(tour)
+
+    def value(self, x: Any) -> Float[Array, "*tours"]:
+        """The length of the tour `x`; infinite if it is no tour."""
+        return exactly(self.needs_float64, _length, self.distances, jnp.asarray(x))
+
+    def energy(self, v: Array) -> Float[Array, ""]:
+        A, B, D = cast((self.A, self.B, self.D), v.dtype)
+        visits, occupants = v.sum(axis=1), v.sum(axis=0)
+        penalty = A * jnp.sum((visits - 1) ** 2) + B * jnp.sum((occupants - 1) ** 2)
+        return (penalty + D * jnp.sum(v * self.distance_onward(v))) / 2
+
+    def drive(self, v: Array) -> Array:
+        """The paper's du/dt. It looks at the next position only, so it is not -dE/dV."""
+        A, B, D = cast((self.A, self.B, self.D), v.dtype)
+        visits, occupants = v.sum(axis=1, keepdims=True), v.sum(axis=0, keepdims=True)
+        return -A * (visits - 1) - B * (occupants - 1) - D * self.distance_onward(v)
+
+    def distance_onward(self, v: Array) -> Array:
+        """Σ_y d[x,y] V[y,i+1]: how far city `x` is from whatever follows position `i`."""
+        return matmul(jnp.asarray(self.distances, v.dtype), jnp.roll(v, -1, axis=1))
+
+    def decode(self, v: Array) -> tuple[Int[Array, " cities"], Bool[Array, ""]]:
+        """The strongest city at each position; valid if V > 0.5 is a permutation matrix."""
+        on = v > 0.5
+        valid = jnp.all(on.sum(axis=0) == 1) & jnp.all(on.sum(axis=1) == 1)
+        return v.argmax(axis=0).astype(jnp.int32), valid
+
+    def repair(self, v: Array) -> Int[Array, " cities"]:
+        """Fill the positions, the most decided first, each with its strongest unused city."""
+        v = jnp.nan_to_num(v)
+
+        def place(unused: Array, position: Array) -> tuple[Array, Array]:
+            city = jnp.where(unused, v[:, position], -jnp.inf).argmax()
+            return unused.at[city].set(False), city.astype(jnp.int32)
+
+        positions = jnp.argsort(-v.max(axis=0))
+        _, chosen = lax.scan(place, jnp.ones(self.cities, bool), positions)
+        return jnp.zeros_like(chosen).at[positions].set(chosen)
+
+
+def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:
+    """The paper's ten cities. The shortest tour has length 2.67765."""
+    return TSP.from_coordinates(_TEN_CITIES, A=A, B=B, D=D)
+
+
+def require_matrix_fits(cities: int) -> None:
+    """Refuse a problem whose distances, with the copies made in building them, cannot be held."""
+    what = f"Building the distances between {cities:,} cities"
+    require_memory(what, 3 * 8 * cities**2, "use fewer cities, or a solver without a matrix (LKH)")
+
+
+def _as_points(coordinates: Any) -> Any:
+    points = as_real(coordinates)
+    if points.ndim != 2 or not points.size:
+        raise ValueError(f"coordinates must have one row for each city, not shape {points.shape}.")
+    require_finite("coordinates", points)
+    return points
+
+
+@jax.jit
+def _length(distances: Array, tour: Array) -> Array:
+    cities = jnp.broadcast_to(jnp.arange(tour.shape[-1], dtype=tour.dtype), tour.shape)
+    is_tour = jnp.all(jnp.sort(tour) == cities, axis=-1)
+    return jnp.where(is_tour, distances[tour, jnp.roll(tour, -1, axis=-1)].sum(axis=-1), jnp.inf)
