@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import hopfield, problems
+from jaxneuro import hopfield, maps, problems
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run, run
 from jaxneuro.core.result import Result, Status
@@ -24,6 +24,7 @@ __all__ = [
     "System",
     "Trials",
     "hopfield",
+    "maps",
     "minimize",
     "parameter",
     "plot",

@@ -61,6 +61,25 @@ def cast(tree: Tree, dtype: DTypeLike) -> Tree:
     return jax.tree.map(lambda x: jnp.asarray(x, dtype) if is_real(x) else x, tree)
 
 
+def on_device(tree: Tree) -> Tree:
+    """Move NumPy leaves to JAX, at the precision now in force."""
+
+    def is_numpy(leaf: Any) -> bool:
+        return isinstance(leaf, np.ndarray | np.generic)
+
+    def move(leaf: Any) -> Any:
+        # JAX remembers each array object's conversion even after the x64 flag changes,
+        # so it is shown a new view.
+        return jax.device_put(np.asarray(leaf).view()) if is_numpy(leaf) else leaf
+
+    return jax.tree.map(move, tree)
+
+
+def x64_enabled() -> bool:
+    """Whether the caller has x64 on."""
+    return default_float() == np.float64
+
+
 def is_real(leaf: Any) -> bool:
     """Whether `leaf` is an array of real floats."""
     return eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating)

@@ -4,13 +4,12 @@ import abc
 import contextlib
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
-import jax.extend.core as jax_core
 import jax.numpy as jnp
 import numpy as np
 import psutil
@@ -18,13 +17,14 @@ from jax import lax
 from jaxtyping import Array, Int, PyTree
 from tqdm.auto import tqdm
 
-from jaxneuro.core.arrays import size_in_bytes
+from jaxneuro.core.arrays import on_device, size_in_bytes, x64_enabled
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.footprint import Footprint, footprint
 from jaxneuro.core.progress import ProgressBar
+from jaxneuro.core.tracing import is_plain_call
 
 # A step keeps a handful of arrays of this size alive; together they should fit a core's L2 cache.
-_CPU_HOT_BYTES = 104_000
+_CPU_HOT_BYTES = 115_000
 _CPU_LARGEST_CHUNK = 256
 _CPU_PEAK_BYTES = 2**25
 _ACCELERATOR_PEAK_BYTES = 2**28
@@ -32,7 +32,7 @@ _SIMD_LANES = 16
 _TASK_OUTPUT_BYTES = 2**23
 _TASKS_PER_WORKER = 8
 # XLA stops at 256-bit vectors unless told otherwise; CPUs without wider ones ignore this.
-_CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Job(eqx.Module):
@@ -48,11 +48,16 @@ class Job(eqx.Module):
             return jax.tree.map(lambda x: x[None], self.one(indices[0]))
         return jax.vmap(self.one)(indices)
 
+    @property
+    def lanes(self) -> int:
+        """Items that a chunk should hold even if they overflow the cache."""
+        return 1
+
 
 class Plan(NamedTuple):
-    """`count` items in chunks of `chunk`; a task is `chunks` of them in one compiled call."""
+    """Items in chunks of `chunk`; a task is `chunks` of them in one compiled call."""
 
-    count: int
+    items: int
     chunk: int
     chunks: int
     workers: int
@@ -100,12 +105,12 @@ def compute(
     if chunk_size is not None:
         chunk_size = min(require_count("chunk_size", chunk_size, 1), count)
     if not is_plain_call():
-        chunk = chunk_size or _chunk_size(usage, count, workers=1)
+        chunk = chunk_size or _chunk_size(usage, count, job.lanes, workers=1)
         plan = Plan(count, chunk, math.ceil(count / chunk), 1)
         stacked = _traced_task(arrays, np.int32(0), form, plan, unit if progress else None)
         return jax.tree.map(lambda x: x[:count], stacked)
 
-    plan = _plan(usage, count, item_bytes, chunk_size, progress)
+    plan = _plan(job, usage, count, item_bytes, chunk_size, progress)
     with tqdm(total=count, unit=unit, disable=not progress) as bar:
         if plan.task_size == count:
             stacked = _compile(form, plan)(arrays, np.int32(0))
@@ -121,18 +126,10 @@ def compute(
     return jax.tree.map(_to_device, gathered, item)
 
 
-def is_plain_call() -> bool:
-    """Whether no JAX transformation is under way."""
-    current = jax_core.get_opaque_trace_state()
-    with jax.core.eval_context():
-        return current == jax_core.get_opaque_trace_state()
-
-
 def _split(job: Job) -> tuple[list[Array], _Form]:
-    leaves, structure = jax.tree.flatten(job)
-    leaves = [jax.device_put(x) if isinstance(x, np.ndarray | np.generic) else x for x in leaves]
+    leaves, structure = jax.tree.flatten(on_device(job))
     described = [jax.ShapeDtypeStruct(x.shape, x.dtype) if eqx.is_array(x) else x for x in leaves]
-    form = _Form(structure, tuple(described), jax.config.jax_enable_x64)  # type: ignore[attr-defined]
+    form = _Form(structure, tuple(described), x64_enabled())
     return list(filter(eqx.is_array, leaves)), form
 
 
@@ -143,9 +140,10 @@ def _inspect(form: _Form) -> tuple[PyTree, Footprint]:
     return item, footprint(jaxpr)
 
 
-def _chunk_size(usage: Footprint, count: int, workers: int) -> int:
+def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
     if jax.default_backend() == "cpu":
-        fits = min(_CPU_HOT_BYTES // usage.hot, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
+        cached = max(_CPU_HOT_BYTES // usage.hot, lanes)
+        fits = min(cached, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
     else:
         fits = _ACCELERATOR_PEAK_BYTES // usage.peak
     # Equal chunks, equally many for each worker, filling whole vectors where that wastes little.
@@ -156,11 +154,13 @@ def _chunk_size(usage: Footprint, count: int, workers: int) -> int:
     return chunk
 
 
-def _plan(usage: Footprint, count: int, item_bytes: int, chunk: int | None, progress: bool) -> Plan:
+def _plan(
+    job: Job, usage: Footprint, count: int, item_bytes: int, chunk: int | None, progress: bool
+) -> Plan:
     # A user's Python function need not be thread-safe, so it gets one thread.
     threaded = jax.default_backend() == "cpu" and not usage.calls_python
     workers = _usable_cores() if threaded else 1
-    chunk = chunk or _chunk_size(usage, count, workers)
+    chunk = chunk or _chunk_size(usage, count, job.lanes, workers)
     tasks = workers * _TASKS_PER_WORKER * (8 if progress else 1)
     chunks = min(math.ceil(count / chunk) // tasks, _TASK_OUTPUT_BYTES // (item_bytes * chunk))
     return Plan(count, chunk, max(chunks, 1), workers)
@@ -172,11 +172,11 @@ def _usable_cores() -> int:
 
 
 def _task(arrays: list[Array], first: Array, form: _Form, plan: Plan, unit: str | None) -> PyTree:
-    job, bar = form.job(arrays), ProgressBar(plan.count, unit or "")
+    job, bar = form.job(arrays), ProgressBar(plan.items, unit or "")
 
     def chunk(start: Array) -> PyTree:
         # The last item fills up the last chunk, so there is one shape to compile.
-        items = job.many(jnp.minimum(start + np.arange(plan.chunk, dtype=np.int32), plan.count - 1))
+        items = job.many(jnp.minimum(start + np.arange(plan.chunk, dtype=np.int32), plan.items - 1))
         if unit:
             bar.report(start + plan.chunk)
         return items
@@ -196,7 +196,7 @@ def _compile(form: _Form, plan: Plan) -> Any:
     return _traced_task.lower(form.arrays, np.int32(0), form, plan, None).compile(options)
 
 
-def _run_tasks(arrays: list[Array], form: _Form, plan: Plan) -> Iterator[tuple[int, PyTree]]:
+def _run_tasks(arrays: list[Array], form: _Form, plan: Plan) -> Generator[tuple[int, PyTree]]:
     task = _compile(form, plan)
 
     def work(first: int) -> tuple[int, PyTree]:
@@ -205,7 +205,7 @@ def _run_tasks(arrays: list[Array], form: _Form, plan: Plan) -> Iterator[tuple[i
 
     pool = ThreadPoolExecutor(plan.workers)
     try:
-        yield from pool.map(work, range(0, plan.count, plan.task_size))
+        yield from pool.map(work, range(0, plan.items, plan.task_size))
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -228,6 +228,6 @@ def _to_host(array: Array) -> np.ndarray:
 
 def _to_device(array: np.ndarray, like: jax.ShapeDtypeStruct) -> Array:
     if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(array, dtype=like.dtype)
+        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
     with jax.enable_x64(True):  # keep the dtype that the job chose
         return jax.device_put(array, may_alias=True)

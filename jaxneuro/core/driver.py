@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import nan_unless, select, size_in_bytes
+from jaxneuro.core.arrays import nan_unless, on_device, select, size_in_bytes
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.loop import repeat
@@ -73,7 +73,7 @@ def run(
     options |= {"record": record, "progress": progress}  # type: ignore[dict-item]
     # Python numbers would be static under `filter_jit`, and compile again for each value.
     state, start = jax.tree.map(_as_dynamic, (system.prepare(state), start))
-    return _compiled_run(system, state, steps, key, start, options)
+    return _compiled_run(*on_device((system, state, steps, key, start)), options)
 
 
 def _as_dynamic(leaf: Any) -> Any:

@@ -10,55 +10,75 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int
 
-from jaxneuro.core.arrays import widen
+from jaxneuro.core.arrays import widen, x64_enabled
 from jaxneuro.core.result import Result
+from jaxneuro.core.tracing import hoist
 
 Outcome = TypeVar("Outcome", bound=Result)
 
-
-def isolated(compute: Callable[[], Outcome]) -> Outcome:
-    """Return `compute()`, with every derivative zero if it failed."""
-    return isolated_batch(lambda _: compute(), None)
+FEW_INPUTS = 24
 
 
-def isolated_batch(compute: Callable[[Any], Outcome], runs: Int[Array, " runs"] | None) -> Outcome:
+def isolated(
+    compute: Callable[..., Outcome], *arguments: Any, prefer_forward: bool = False
+) -> Outcome:
+    """Return `compute(*arguments)`, with every derivative zero if it failed.
+
+    With `prefer_forward`, a derivative by a few numbers is taken in forward mode even under
+    `grad`. That stores no steps, and it stays in float64, whereas JAX runs a backward pass after
+    the precision context has closed and then cannot transpose float64 indexing.
+    """
+    return isolated_batch(lambda _: compute(*arguments), None, prefer_forward)
+
+
+def isolated_batch(
+    compute: Callable[[Any], Outcome],
+    runs: Int[Array, " runs"] | None,
+    prefer_forward: bool = False,
+) -> Outcome:
     """Return `compute(runs)`, with zero derivatives for each run that failed."""
-    # `custom_jvp` cannot see what a closure holds, so tracing turns all of that into arguments.
-    traced, shapes = jax.make_jaxpr(lambda runs: compute(runs), return_shape=True)(runs)
-    program, structure = traced.jaxpr, jax.tree.structure(shapes)
-
-    def closed(runs: Any, *captured: Array) -> Outcome:
-        outputs = jax.core.eval_jaxpr(program, captured, *jax.tree.leaves(runs))
-        return jax.tree.unflatten(structure, outputs)
-
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    guarded = jax.custom_jvp(closed)
+    (closed, captured), x64 = hoist(compute, runs), x64_enabled()
 
     def derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
         runs, *values = primals
         moving = [i for i, t in enumerate(tangents[1:]) if not isinstance(t, SymbolicZero)]
+        point = [values[i] for i in moving]
 
         def of_moving(*moved: Array) -> Outcome:
             replaced = dict(zip(moving, moved, strict=True))
             return closed(stand_ins, *(replaced.get(i, value) for i, value in enumerate(values)))
 
-        # JAX may call this rule after the caller's precision context has closed.
-        with jax.enable_x64(x64):
+        with jax.enable_x64(x64):  # JAX may call this rule after the caller's context has closed
             outcome = guarded(*primals)
             ok = outcome.ok
             # A healthy run stands in for each failed one, so the batch is finite throughout.
             stand_ins = None if runs is None else jnp.where(ok, runs, runs[ok.argmax()])
-            _, changes = jax.jvp(
-                of_moving,
-                [values[i] for i in moving],
-                [_zero_unless(ok.any(), tangents[1 + i]) for i in moving],
-            )
+            direction = [_zero_unless(ok.any(), tangents[1 + i]) for i in moving]
+            if prefer_forward and sum(map(jnp.size, point)) <= FEW_INPUTS:
+                changes = _through_jacobian(of_moving, point, direction)
+            else:
+                changes = jax.jvp(of_moving, point, direction)[1]
             return outcome, jax.tree.map(lambda t: _zero_unless(ok, t), changes)
 
+    guarded = jax.custom_jvp(closed)
     guarded.defjvp(derivative, symbolic_zeros=True)
-    return guarded(runs, *traced.consts)
+    return guarded(runs, *captured)
+
+
+def _through_jacobian(fn: Callable[..., Any], point: list[Array], direction: list[Array]) -> Any:
+    weights, unravel = ravel_pytree(direction)
+    basis = jnp.eye(len(weights), dtype=weights.dtype)
+    columns = jax.vmap(lambda axis: jax.jvp(fn, point, unravel(axis))[1])(basis)
+
+    def combine(column: Array) -> Array:
+        if column.dtype == jax.dtypes.float0:
+            return column[0]
+        return jnp.sum(column * widen(weights, column), axis=0).astype(column.dtype)
+
+    return jax.tree.map(combine, columns)
 
 
 def _zero_unless(ok: Array, tangent: Array) -> Array:

@@ -1,26 +1,31 @@
 """Elementary functions that are faster, or safer to differentiate, than the obvious ones."""
 
+import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
+from numpy.polynomial import Chebyshev, Polynomial
 
-# Enough Taylor terms for a quarter turn to within the dtype's rounding.
-_SINE_TERMS = {4: 6, 8: 11}
+
+@functools.cache
+def _sine_coefficients(terms: int) -> list[Any]:
+    """sin(2πq) / q in powers of q², for |q| ≤ ¼: Taylor's series, shortened by Chebyshev's."""
+    taylor = [(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(14)]
+    chebyshev = Polynomial(taylor).convert(kind=Chebyshev, domain=[0, 1 / 16])
+    return chebyshev.truncate(terms).convert(kind=Polynomial).coef.tolist()
 
 
 @jax.custom_jvp
 def cos_turns(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """cos(2π · turns), as a polynomial. XLA's CPU cosine is a scalar call, many times slower."""
+    """cos(2π · turns), to rounding. XLA's CPU cosine is a scalar call, many times slower."""
     quarter = 0.25 - jnp.abs(turns - jnp.round(turns))
-    square, total = quarter * quarter, jnp.zeros_like(quarter)
-    for term in reversed(range(_SINE_TERMS.get(turns.dtype.itemsize, 6))):
-        power = 2 * term + 1
-        coefficient = (-1) ** term * math.tau**power / math.factorial(power)
-        total = total * square + coefficient
-    return total * quarter
+    square = quarter * quarter
+    coefficients = _sine_coefficients(9 if turns.dtype == jnp.float64 else 5)
+    return quarter * functools.reduce(lambda total, c: total * square + c, coefficients[::-1])
 
 
 def sin_turns(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -29,6 +34,11 @@ def sin_turns(turns: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 cos_turns.defjvps(lambda tangent, _, turns: -math.tau * sin_turns(turns) * tangent)
+
+
+def sigmoid(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The logistic function through tanh, which is cheaper than exp and cannot overflow."""
+    return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import Scalar, as_real, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
-from jaxneuro.core.numerics import cos_turns, sin_turns
+from jaxneuro.core.numerics import cos_turns, sigmoid, sin_turns
 
 Activation: TypeAlias = Callable[[Array], Array]
 
@@ -27,7 +26,7 @@ class Sigmoid(eqx.Module):
 
     def __call__(self, u: Any) -> Float[Array, "*shape"]:
         u = jnp.asarray(as_real(u))
-        return jax.nn.sigmoid(u * (1 / jnp.asarray(self.mu0, u.dtype)))
+        return sigmoid(u * (1 / jnp.asarray(self.mu0, u.dtype)))
 
 
 class Fourier(Sigmoid):

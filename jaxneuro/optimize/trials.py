@@ -93,6 +93,10 @@ class Runs(Job):
         return isolated_batch(self._run, indices)
 
     @property
+    def lanes(self) -> int:
+        return 4 * _FEWEST_LANES if self.problem.takes_lanes else 1
+
+    @property
     def search(self) -> Search:
         dtype = self.problem.dtype
         return cast(self.method, dtype).system(cast(self.problem, dtype), self.steps)

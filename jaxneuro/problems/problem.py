@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import is_real, is_traced
+from jaxneuro.core.arrays import cast, is_traced, on_device, x64_enabled
 from jaxneuro.core.system import System
 
 
@@ -97,16 +97,11 @@ def outgrows_float32(weights: Any, largest_sum: Any) -> bool:
 def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
     """`compute(*arguments)`, in float64 if `needed` whatever the caller's x64 flag."""
     if not needed:
-        return compute(*arguments)
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+        return compute(*on_device(arguments))
+    x64 = x64_enabled()
     with jax.enable_x64(True):
-        widened = jax.tree.map(_widened, arguments)
-        result = compute(*widened)
+        result = compute(*cast(arguments, jnp.float64))
     # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
     if x64 or is_traced(result):
         return result
     return jax.tree.map(lambda x: np.asarray(x) if x.dtype == np.float64 else x, result)
-
-
-def _widened(leaf: Any) -> Any:
-    return jnp.asarray(leaf, jnp.float64) if is_real(leaf) else leaf

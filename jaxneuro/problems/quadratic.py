@@ -119,7 +119,7 @@ def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Qua
     rows, columns = ends.T.ravel(), ends[:, ::-1].T.ravel()
     both_ways = weights[np.tile(np.flatnonzero(crossing), 2)]
     if is_traced(weights):
-        degrees = jax.ops.segment_sum(both_ways, rows, nodes)
+        degrees: Any = jax.ops.segment_sum(both_ways, rows, nodes)
     else:
         degrees = np.bincount(rows, both_ways, nodes).astype(weights.dtype)
     return Quadratic(SparseMatrix(rows, columns, -2 * both_ways, nodes), degrees)

@@ -129,19 +129,28 @@ class TSP(Problem):
 
     def energy(self, v: Array) -> Float[Array, ""]:
         A, B, D = cast((self.A, self.B, self.D), v.dtype)
-        visits, occupants = v.sum(axis=1), v.sum(axis=0)
+        visits, occupants, onward = self._sums(v)
         penalty = A * jnp.sum((visits - 1) ** 2) + B * jnp.sum((occupants - 1) ** 2)
-        return (penalty + D * jnp.sum(v * self.distance_onward(v))) / 2
+        return (penalty + D * jnp.sum(v * onward)) / 2
 
     def drive(self, v: Array) -> Array:
         """The paper's du/dt. It looks at the next position only, so it is not -dE/dV."""
         A, B, D = cast((self.A, self.B, self.D), v.dtype)
-        visits, occupants = v.sum(axis=1, keepdims=True), v.sum(axis=0, keepdims=True)
-        return -A * (visits - 1) - B * (occupants - 1) - D * self.distance_onward(v)
+        visits, occupants, onward = self._sums(v)
+        return -A * (visits - 1) - B * (occupants - 1) - D * onward
 
-    def distance_onward(self, v: Array) -> Array:
-        """Σ_y d[x,y] V[y,i+1]: how far city `x` is from whatever follows position `i`."""
-        return matmul(jnp.asarray(self.distances, v.dtype), jnp.roll(v, -1, axis=1))
+    def _sums(self, v: Array) -> tuple[Array, Array, Array]:
+        """The sums of V's rows and columns, and Σ_y d[x,y] V[y,i+1].
+
+        The sums ride on matrix products, which the CPU does faster than reductions.
+        """
+        ones = jnp.ones(self.neurons, v.dtype)
+        products = matmul(jnp.concatenate([jnp.asarray(self.distances, v.dtype), ones[:1]]), v)
+        if v.ndim == 2:
+            visits = v.sum(axis=1, keepdims=True)
+        else:
+            visits = jnp.matmul(ones[:, None], v, precision=lax.Precision.HIGHEST)
+        return visits, products[-1:], jnp.roll(products[:-1], -1, axis=1)
 
     def decode(self, v: Array) -> tuple[Int[Array, " cities"], Bool[Array, ""]]:
         """The strongest city at each position; valid if V > 0.5 is a permutation matrix."""

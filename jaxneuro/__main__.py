@@ -1,0 +1,3 @@
+from jaxneuro.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,85 @@
+"""The `jaxneuro` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import jax
+
+import jaxneuro as jn
+
+STUDY_NAMES = ("hopfield", "chaos-control")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    options = _parser().parse_args(arguments)
+    try:
+        options.command(options)
+    except (OSError, ValueError) as error:
+        named = isinstance(error, OSError) and error.filename
+        reason = f"{error.filename}: {error.strerror}" if named else error  # type: ignore[union-attr]
+        print(f"jaxneuro: {reason}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+class _OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see {self.prog} --help\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _OneLineParser(prog="jaxneuro", description=jn.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="{reproduce,tsp}")
+
+    reproduce = commands.add_parser("reproduce", help="run the papers' experiments")
+    reproduce.add_argument("study", nargs="?", choices=STUDY_NAMES, help="default: all of them")
+    reproduce.add_argument(
+        "--out", type=Path, default="results", metavar="DIR", help="default: results"
+    )
+    reproduce.set_defaults(command=_reproduce)
+
+    tsp = commands.add_parser("tsp", help="find a tour for a TSPLIB file")
+    tsp.add_argument("file", type=Path)
+    tsp.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the tour into this file")
+    tsp.add_argument("--steps", type=int, help="steps to a run")
+    tsp.add_argument("--restarts", type=int, default=16, help="runs to choose the best from")
+    tsp.set_defaults(command=_tsp)
+
+    for command in (reproduce, tsp):
+        command.add_argument("--seed", type=int, default=0, help="default: 0")
+    return parser
+
+
+def _reproduce(options: argparse.Namespace) -> None:
+    from jaxneuro.studies import STUDIES  # loads matplotlib
+
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in [options.study] if options.study else STUDY_NAMES:
+        report = STUDIES[name](jax.random.key(options.seed))
+        print(report)
+        print("Wrote", ", ".join(map(str, report.write(options.out, name))), end="\n\n")
+
+
+def _tsp(options: argparse.Namespace) -> None:
+    problem = jn.problems.read_tsplib(options.file)
+    solution = jn.minimize(
+        problem,
+        key=jax.random.key(options.seed),
+        steps=options.steps,
+        restarts=options.restarts,
+        progress=sys.stderr.isatty(),
+    )
+    print(f"length: {float(solution.value):.15g}")
+    print("tour:", *(solution.x + 1).tolist())  # numbered from 1, as in the file
+    if solution.repaired:
+        print("The network's output was not a tour, and was repaired.")
+    if options.plot:
+        figure, (ax,) = jn.plot.panels(size=(7, 6))
+        jn.plot.tour(problem, solution.x, ax=ax)
+        figure.savefig(options.plot, dpi=130)

@@ -1,0 +1,69 @@
+"""Computing in float64 whatever the caller's x64 flag, without setting it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+
+from jaxneuro.core.arrays import cast, float_dtype, is_real, is_traced, x64_enabled
+from jaxneuro.core.isolation import FEW_INPUTS
+from jaxneuro.core.tracing import hoist, is_plain_call
+
+Outcome = TypeVar("Outcome")
+
+
+def in_precision(
+    dtype: DTypeLike, like: Any, compute: Callable[..., Outcome], *arguments: Any
+) -> Outcome:
+    """`compute(*arguments)` in `dtype`, returned in the dtype that the caller has for `like`."""
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
+    returned = float_dtype(like)
+    forced = np.dtype(dtype) == np.float64 and not x64_enabled()
+
+    def precise(_: None) -> Outcome:
+        return narrowed(compute(*cast(arguments, dtype)), returned)
+
+    with jax.enable_x64(np.float64 in (np.dtype(dtype), returned)):
+        if is_plain_call() or not forced:
+            return precise(None)
+        closed, captured = hoist(precise, None)
+        traced = sum(x.size for x in captured if is_traced(x) and is_real(x))
+        many = traced - like.size * is_traced(like) > FEW_INPUTS
+        return (_with_float64_backward_pass(closed) if many else closed)(None, *captured)
+
+
+def _with_float64_backward_pass(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """JAX would run the backward pass after our context has closed, where float64 is lost.
+
+    The price is forward mode, so this is kept for inputs too many for that to be of use.
+    """
+
+    def forward(*arguments: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.vjp(fn, *arguments)
+
+    def backward(pull_back: Callable[..., Any], cotangent: Any) -> Any:
+        with jax.enable_x64(True):
+            return pull_back(cotangent)
+
+    wrapped = jax.custom_vjp(fn)
+    wrapped.defvjp(forward, backward)
+    return wrapped
+
+
+def narrowed(tree: Outcome, dtype: DTypeLike) -> Outcome:
+    """Give real and complex leaves this precision, and integers 32 bits."""
+
+    def convert(leaf: Any) -> Any:
+        if eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.complexfloating):
+            return jnp.asarray(leaf, np.promote_types(dtype, np.complex64))
+        if eqx.is_array(leaf) and leaf.dtype == np.int64:
+            return jnp.asarray(leaf, jnp.int32)
+        return leaf
+
+    return jax.tree.map(convert, cast(tree, dtype))

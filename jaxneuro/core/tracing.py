@@ -1,0 +1,33 @@
+"""Asking JAX whether it is tracing, and what a traced function has captured."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.extend.core as jax_core
+from jaxtyping import Array
+
+
+def is_plain_call() -> bool:
+    """Whether no JAX transformation is under way."""
+    current = jax_core.get_opaque_trace_state()
+    with jax.core.eval_context():
+        return current == jax_core.get_opaque_trace_state()
+
+
+def require_plain_call(what: str, remedy: str) -> None:
+    """Refuse to trace work whose course depends on the values that it meets."""
+    if not is_plain_call():
+        raise ValueError(f"{what} cannot run under jit, vmap, grad or sweep; {remedy}.")
+
+
+def hoist(fn: Callable[[Any], Any], argument: Any) -> tuple[Callable[..., Any], list[Array]]:
+    """`fn` as `closed(argument, *captured)`: custom derivatives cannot see into a closure."""
+    traced, shapes = jax.make_jaxpr(lambda x: fn(x), return_shape=True)(argument)
+    program, structure = traced.jaxpr, jax.tree.structure(shapes)
+
+    def closed(argument: Any, *captured: Array) -> Any:
+        outputs = jax.core.eval_jaxpr(program, captured, *jax.tree.leaves(argument))
+        return jax.tree.unflatten(structure, outputs)
+
+    return closed, list(traced.consts)

@@ -1,0 +1,145 @@
+"""Following a periodic orbit through a parameter, to where its stability changes."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxneuro.core.checks import require_count, require_scalars
+from jaxneuro.core.precision import in_precision
+from jaxneuro.core.result import Result, Status, status_where
+from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.maps.attractors import settled
+from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.orbits import Orbit, as_guess, refined, require_periodic
+
+_STRIDES = 64  # across the whole range, before any halving
+_SETTLING_STEPS = 40_000
+
+
+class Bifurcation(Result):
+    """Where a multiplier reaches the unit circle.
+
+    Attributes:
+        value: The parameter's value there; NaN, with `ok` false, if none does.
+        kind: `"flip"` (at -1, a period doubling), `"fold"` (at +1, which pitchforks and
+            exchanges of stability share), `"torus"` (a complex pair) or `"none"`.
+        orbit: The orbit at the last value before it.
+    """
+
+    value: Float[Array, ""]
+    kind: str = eqx.field(static=True)
+    orbit: Orbit
+
+
+class Cascade(Result):
+    """The outcome of `period_doublings`.
+
+    Attributes:
+        values: The parameter at each doubling; NaN, with `ok` false, past the last one found.
+    """
+
+    values: Float[Array, " count"]
+
+
+def locate_bifurcation(
+    map: Any, parameter: str, orbit: Any, stop: float, *, period: int | None = None
+) -> Bifurcation:
+    """Follow an orbit from the map's own value of `parameter` towards `stop`, in float64.
+
+    `orbit` and `period` are as `refine_orbit`'s `guess` and `period`.
+    """
+    map = _checked(map, parameter, stop)
+    guess, period = as_guess(map, orbit, period)
+    return in_precision(jnp.float64, guess, _follow, map, parameter, guess, period, float(stop))
+
+
+def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: int = 4) -> Cascade:
+    """The first `count` doublings of the periodic attractor of `x0`, on the way to `stop`.
+
+    Example:
+        >>> from jaxneuro.maps import Logistic
+        >>> cascade = period_doublings(Logistic(r=2.5), "r", 0.3, stop=3.6, count=2)
+        >>> [round(float(r), 5) for r in cascade.values]
+        [3.0, 3.44949]
+    """
+    map = _checked(map, parameter, stop)
+    x0, count = map.prepare(x0), require_count("count", count, 1)
+    return in_precision(jnp.float64, x0, _cascade, map, parameter, x0.ravel(), float(stop), count)
+
+
+def _checked(map: Any, parameter: str, stop: float) -> DiscreteMap:
+    require_plain_call("Following an orbit", "refine_orbit can be traced")
+    map = as_map(map)
+    require_scalars(**{parameter: map.get(parameter)}, stop=stop)
+    return map
+
+
+def _follow(
+    map: DiscreteMap, parameter: str, guess: Array, period: int, stop: float
+) -> Bifurcation:
+    def outside(orbit: Orbit) -> int:
+        return int(np.sum(np.abs(orbit.multipliers) > 1))
+
+    orbit = require_periodic("orbit", jax.device_get(refined(map, guess, period)))
+    value = float(map.get(parameter))
+    stride, extent = (stop - value) / _STRIDES, 0.0
+    longest = abs(stride)
+    finest = 1e-13 * max(abs(value), abs(stop))
+    while value != stop and abs(stride) > finest:
+        ahead = stop if abs(stop - value) < abs(stride) else value + stride
+        found = jax.device_get(refined(map.replace(**{parameter: ahead}), orbit.points, period))
+        jump = np.abs(map.difference(found.points, orbit.points)).max()
+        extent = max(extent, np.abs(orbit.points).max())
+        same_branch = found.ok and jump <= 0.25 * extent + 1e-12
+        if same_branch and outside(found) == outside(orbit):
+            value, orbit, stride = ahead, found, np.clip(1.3 * stride, -longest, longest)
+        else:
+            stride /= 2
+    critical = orbit.multipliers[np.abs(np.abs(orbit.multipliers) - 1).argmin()]
+    crossed = value != stop and abs(abs(critical) - 1) < 1e-3
+    kind = "torus" if abs(critical.imag) > 1e-3 else "flip" if critical.real < 0 else "fold"
+    status = status_where(jnp.asarray(crossed), Status.UNCONVERGED)
+    value, kind = (value, kind) if crossed else (np.nan, "none")
+    return Bifurcation(jnp.asarray(value), kind, orbit, status=status)
+
+
+def _cascade(map: DiscreteMap, parameter: str, x: Array, stop: float, count: int) -> Cascade:
+    values = np.full(count, np.nan)
+    attractor = settled(map, x, 64, _SETTLING_STEPS)
+    if attractor.period == 0:
+        raise ValueError(
+            f"The orbit of x0 is not periodic at {parameter} = {map.get(parameter)}: "
+            f"give the map a value of {parameter} from before the cascade."
+        )
+    period, x = int(attractor.period), attractor.state
+    for doubling in range(count):
+        flip = _follow(map, parameter, x[None], period, stop)
+        if flip.kind != "flip":
+            break
+        values[doubling], period = flip.value, 2 * period
+        beyond = doubling + 1 < count and _doubled(map, parameter, flip, stop)
+        if not beyond:
+            break
+        map, x = beyond
+    status = status_where(jnp.isfinite(values), Status.UNCONVERGED)
+    return Cascade(jnp.asarray(values), status=status)
+
+
+def _doubled(
+    map: DiscreteMap, parameter: str, flip: Bifurcation, stop: float
+) -> tuple[DiscreteMap, Array] | None:
+    """The map just past a flip, and a point on the orbit born there."""
+    period, point = 2 * flip.orbit.period, flip.orbit.points[0]
+    start, sightings = point + 1e-6 * (np.abs(point).max() or 1), 0
+    for halving in range(1, 40):
+        beyond = map.replace(**{parameter: flip.value + (stop - flip.value) / 2**halving})
+        attractor = settled(beyond, start, max(period, 64), _SETTLING_STEPS)
+        # One sighting could be an unrelated window of the same period.
+        sightings = sightings + 1 if attractor.period == period else 0
+        if sightings == 2:
+            return beyond, attractor.state
+    return None

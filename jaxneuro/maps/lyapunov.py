@@ -1,0 +1,144 @@
+"""Lyapunov exponents."""
+
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from jaxneuro.core.arrays import as_real, nan_unless
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.driver import drive
+from jaxneuro.core.isolation import isolated
+from jaxneuro.core.precision import in_precision
+from jaxneuro.core.result import Result, status_where
+from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.tangent import Tangent
+from jaxneuro.maps.unpacked import Unpacked
+
+_SEGMENTS = 20
+
+
+class Spectrum(Result):
+    """Lyapunov exponents. They are NaN if the orbit escaped.
+
+    Attributes:
+        exponents: In nats a step, largest first; `-inf` along a direction that is crushed flat.
+        error: Each one's standard error, from its spread over about 20 stretches of the orbit.
+        state: The orbit's last point. No gradient flows through it.
+    """
+
+    exponents: Float[Array, " count"]
+    error: Float[Array, " count"]
+    state: Array
+
+    @property
+    def largest(self) -> Float[Array, ""]:
+        """The largest exponent."""
+        return self.exponents[..., 0]
+
+    @property
+    def kaplan_yorke(self) -> Float[Array, ""]:
+        """The Kaplan-Yorke dimension; NaN if too few exponents were computed to tell."""
+        dimension = kaplan_yorke(self.exponents)
+        coordinates = self.state.size // max(self.status.size, 1)
+        known = (dimension < self.exponents.shape[-1]) | (coordinates == self.exponents.shape[-1])
+        return nan_unless(known, dimension)
+
+
+def lyapunov_spectrum(
+    map: Any,
+    x0: Any,
+    steps: int = 100_000,
+    *,
+    burn_in: int = 1000,
+    count: int | None = None,
+    dtype: DTypeLike = jnp.float64,
+    progress: bool = False,
+) -> Spectrum:
+    """The average rates at which a map stretches and shrinks, by repeated orthonormalisation.
+
+    Args:
+        map: The map.
+        x0: The starting point.
+        steps: Steps to average over.
+        burn_in: Steps to take first, in which the orbit and the tangent vectors settle.
+        count: How many exponents to compute, from the largest; by default, all.
+        dtype: The precision of the computation; the result has the caller's.
+        progress: Show a progress bar.
+
+    Example:
+        >>> from jaxneuro.maps import Henon
+        >>> [round(float(x), 1) for x in lyapunov_spectrum(Henon(), [0.1, 0.1]).exponents]
+        [0.4, -1.6]
+    """
+    map = as_map(map)
+    x0 = map.prepare(x0)
+    count = x0.size if count is None else require_count("count", count, 1)
+    if count > x0.size:
+        raise ValueError(f"count is {count}, but a state of {x0.size} has {x0.size} exponents.")
+    counts = require_count("steps", steps, 1), require_count("burn_in", burn_in), count
+    return in_precision(dtype, x0, _compiled_spectrum, map, x0, *counts, progress)
+
+
+def largest_exponent(map: Any, x0: Any, steps: int = 100_000, **options: Any) -> Float[Array, ""]:
+    """The largest Lyapunov exponent alone; NaN if the orbit escaped."""
+    return lyapunov_spectrum(map, x0, steps, count=1, **options).largest
+
+
+def kaplan_yorke(exponents: Any) -> Float[Array, "*batch"]:
+    """The dimension at which a volume neither grows nor shrinks, from a full spectrum."""
+    exponents = -jnp.sort(-jnp.asarray(as_real(exponents)), axis=-1)
+    before = jnp.cumsum(jnp.zeros_like(exponents).at[..., 1:].set(exponents[..., :-1]), axis=-1)
+    shrinking = (exponents < 0) & (before > 0)
+    fraction = jnp.where(shrinking, before, 0) / jnp.where(shrinking, -exponents, 1)
+    shares = jnp.where(exponents >= 0, 1, jnp.minimum(fraction, 1))
+    return nan_unless(~jnp.isnan(exponents).any(axis=-1), shares.sum(axis=-1))
+
+
+def spectrum(
+    map: DiscreteMap, x0: Array, steps: int, burn_in: int, count: int, progress: bool = False
+) -> Spectrum:
+    """`lyapunov_spectrum` at the precision of `x0`."""
+    base = Unpacked(map, x0.shape)
+    system = Tangent(base, count, stride=min(_stride(base, count, x0.dtype), steps))
+    single = dataclasses.replace(system, stride=1)
+    turns, leftover = divmod(steps, system.stride)
+    every = _segment_length(turns)
+
+    state = drive(single, system.start(x0), burn_in % system.stride).state
+    state = drive(system, state, burn_in // system.stride).state
+    state = state._replace(logs=jax.tree.map(jnp.zeros_like, state.logs))
+    run = drive(system, state, turns, every=every, record=True, progress=progress)
+    last = drive(single, run.state, leftover)
+
+    exponents = system.observe(last.state) / steps
+    rates = jnp.diff(jax.lax.stop_gradient(run.trace), axis=0, prepend=0) / (every * system.stride)
+    error = jnp.where(jnp.isneginf(exponents), 0, rates.std(axis=0, ddof=1) / len(rates) ** 0.5)
+    ok = last.ok & jnp.all(exponents < jnp.inf)
+    picks = jnp.argsort(-jax.lax.stop_gradient(exponents))[:, None] == jnp.arange(count)
+    exponents, error = (jnp.where(picks, x, 0).sum(axis=1) for x in (exponents, error))
+    # A chaotic orbit's last point has no useful derivative, and an infinite one spoils the rest.
+    error, point = jax.lax.stop_gradient((error, base.pack(last.state.point)))
+    return Spectrum(*nan_unless(ok, (exponents, error)), point, status=status_where(ok))
+
+
+@eqx.filter_jit
+def _compiled_spectrum(*arguments: Any) -> Spectrum:
+    return isolated(spectrum, *arguments, prefer_forward=True)
+
+
+def _stride(base: Unpacked, count: int, dtype: Any) -> int:
+    """Steps to a logarithm: few enough that their growth cannot leave the dtype's range."""
+    if base.dimension > 3:
+        return 1
+    return 4 if dtype == jnp.float64 else 2
+
+
+def _segment_length(turns: int) -> int:
+    """Near a twentieth, preferring no remainder, which would compile the step again."""
+    counts = range(min(_SEGMENTS // 2, turns), min(2 * _SEGMENTS, turns) + 1)
+    return turns // min(counts, key=lambda n: (turns % n > 0, abs(n - _SEGMENTS)))

@@ -1,0 +1,193 @@
+"""One periodic orbit: refining it, and its stability."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import DTypeLike
+from jaxtyping import Array, Complex, Float, Int
+
+from jaxneuro.core.arrays import as_real, is_traced, nan_unless
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.isolation import isolated
+from jaxneuro.core.precision import in_precision
+from jaxneuro.core.result import Result, Status, status_where
+from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.shooting import Points, Shooting, product
+from jaxneuro.maps.trajectory import iterate
+
+_ITERATIONS = 64
+_NEUTRAL = 1e-6  # a multiplier this near the unit circle counts as on it
+_NEARLY_PERIODIC = 1e-3  # generous enough for a point printed to four digits
+
+
+class Orbit(Result):
+    """A periodic orbit, or several along a leading axis that can be indexed and looped over.
+
+    Attributes:
+        points: Its points, in the order visited.
+        multipliers: The eigenvalues of the Jacobian over one period, by falling modulus.
+        eigenvectors: Their unit eigenvectors at the first point, as columns. No gradient
+            flows through them.
+        residual: The largest distance from a point's image to the next point.
+    """
+
+    points: Float[Array, "*orbits period dim"]
+    multipliers: Complex[Array, "*orbits dim"]
+    eigenvectors: Complex[Array, "*orbits dim dim"]
+    residual: Float[Array, "*orbits"]
+
+    @property
+    def period(self) -> int:
+        """The number of points."""
+        return self.points.shape[-2]
+
+    @property
+    def unstable(self) -> Int[Array, "*orbits"]:
+        """The number of multipliers outside the unit circle."""
+        return jnp.sum(jnp.abs(self.multipliers) > 1 + _NEUTRAL, axis=-1)
+
+    @property
+    def kind(self) -> Any:
+        """`"sink"`, `"source"`, `"saddle"`, `"neutral"`, or `"none"` if no orbit was found."""
+        moduli = np.abs(np.asarray(self.multipliers))
+        grows, shrinks = moduli > 1 + _NEUTRAL, moduli < 1 - _NEUTRAL
+        cases = {
+            "none": np.isnan(moduli).any(axis=-1),
+            "sink": shrinks.all(axis=-1),
+            "source": grows.all(axis=-1),
+            "saddle": grows.any(axis=-1) & shrinks.any(axis=-1),
+        }
+        return np.select(list(cases.values()), list(cases), "neutral").tolist()
+
+    def __len__(self) -> int:
+        if self.points.ndim == 2:
+            raise TypeError("This is a single orbit; its points are in .points.")
+        return len(self.points)
+
+    def __getitem__(self, index: Any) -> "Orbit":
+        rows = np.arange(len(self))[index]  # JAX would clamp an index that is out of range
+        return jax.tree.map(lambda x: x[rows], self)
+
+    def __iter__(self) -> Iterator["Orbit"]:
+        return (self[i] for i in range(len(self)))
+
+
+def refine_orbit(
+    map: Any, guess: Any, period: int | None = None, *, dtype: DTypeLike = jnp.float64
+) -> Orbit:
+    """The periodic orbit near a guess, by Newton's method; differentiable in the parameters.
+
+    Args:
+        map: The map.
+        guess: One point, an array `[period, dim]` of points, or an `Orbit`.
+        period: The prime period, if `guess` is one point; 1 by default. If Newton's method
+            fails or reaches an orbit of a shorter period, `ok` is false and the rest is NaN.
+        dtype: The precision of the computation; the result has the caller's.
+
+    Example:
+        >>> from jaxneuro.maps import OGYHenon
+        >>> orbit = refine_orbit(OGYHenon(), [1, 1])
+        >>> round(float(orbit.points[0, 0]), 5), orbit.kind
+        (0.8839, 'saddle')
+    """
+    map = as_map(map)
+    guess, period = as_guess(map, guess, period)
+    return in_precision(dtype, guess, refined, map, guess, period)
+
+
+def stability(
+    map: Any, point: Any, period: int | None = None, *, dtype: DTypeLike = jnp.float64
+) -> Orbit:
+    """Like `refine_orbit`, but the point must already be periodic, to about three digits."""
+    map = as_map(map)
+    guess, period = as_guess(map, point, period)
+    return require_periodic("point", in_precision(dtype, guess, confirmed, map, guess, period))
+
+
+def as_guess(map: DiscreteMap, guess: Any, period: int | None) -> tuple[Any, int]:
+    """A guess as `[points, dim]`, and the period that is meant."""
+    points = as_real(guess.points if isinstance(guess, Orbit) else guess)
+    if points.ndim > 2:
+        raise ValueError(
+            f"Expected one point or one orbit, not shape {points.shape}: pick one, as in orbits[0]."
+        )
+    points = points.reshape(1, -1) if points.ndim < 2 else points
+    map.prepare(points[0])
+    period = len(points) if period is None else require_count("period", period, 1)
+    if len(points) not in (1, period):
+        raise ValueError(f"period is {period}, but {len(points)} points were given: omit it.")
+    return points, period
+
+
+def require_periodic(name: str, orbit: Orbit) -> Orbit:
+    """Refuse a concrete orbit that was not found."""
+    if not is_traced(orbit) and not orbit.ok:
+        raise ValueError(
+            f"{name} is not on an isolated orbit of prime period {orbit.period}: "
+            "find one with refine_orbit or periodic_orbits."
+        )
+    return orbit
+
+
+@eqx.filter_jit
+def refined(map: DiscreteMap, guess: Points, period: int) -> Orbit:
+    """`refine_orbit` at the precision of `guess`."""
+    return isolated(_refine, map, guess, period, prefer_forward=True)
+
+
+@eqx.filter_jit
+def confirmed(map: DiscreteMap, guess: Points, period: int) -> Orbit:
+    """`refined`, but failing if the guess had far to go."""
+    orbit = refined(map, guess, period)
+    moved = map.difference(orbit.points[: len(guess)], guess)
+    ok = jnp.max(jnp.abs(moved)) <= _NEARLY_PERIODIC * _magnitude(guess)
+    return _with_status(orbit, ok)
+
+
+def describe(shooting: Shooting, points: Points) -> Orbit:
+    """The multipliers and residual of a cycle."""
+    jacobians = shooting.jacobians(points)
+    monodromy, _ = lax.scan(lambda m, j: (product(j, m), None), jacobians[0], jacobians[1:])
+    fixed, vectors = jnp.linalg.eig(lax.stop_gradient(monodromy))
+    multipliers = jnp.linalg.eigvals(monodromy)
+    multipliers = multipliers[_by_modulus(lax.stop_gradient(multipliers))]
+    # Beside a large multiplier the smallest drowns in rounding, but the determinants hold it.
+    others = jnp.prod(multipliers[:-1])
+    drowned = (jnp.abs(multipliers[-1]) < 1e-6 * jnp.abs(multipliers[0])) & (others != 0)
+    smallest = jnp.prod(jnp.linalg.det(jacobians)) / jnp.where(drowned, others, 1)
+    multipliers = multipliers.at[-1].set(jnp.where(drowned, smallest, multipliers[-1]))
+    residual = lax.stop_gradient(jnp.abs(shooting.gaps(points)).max())
+    finished = status_where(jnp.asarray(True))
+    return Orbit(points, multipliers, vectors[:, _by_modulus(fixed)], residual, status=finished)
+
+
+def _refine(map: DiscreteMap, guess: Points, period: int) -> Orbit:
+    arrays, rest = eqx.partition(map, eqx.is_array)
+    frozen, guess = eqx.combine(lax.stop_gradient(arrays), rest), lax.stop_gradient(guess)
+    if len(guess) < period:
+        guess = jnp.concatenate([guess, iterate(frozen, guess[0], period - 1).trace])
+    shape = guess.shape[1:]
+    scale = jnp.full(shape, _magnitude(guess))
+    points, ok = Shooting(frozen, shape, scale).solve(guess, _ITERATIONS)
+    # At the root one more step moves nothing, but its derivative is the implicit function's.
+    shooting = Shooting(map, shape, scale)
+    return _with_status(describe(shooting, points + shooting.correction(points)), ok)
+
+
+def _with_status(orbit: Orbit, ok: Array) -> Orbit:
+    status = status_where(ok, Status.UNCONVERGED)
+    return eqx.tree_at(lambda o: o.status, nan_unless(ok, orbit), status)
+
+
+def _magnitude(points: Points) -> Float[Array, ""]:
+    largest = jnp.max(jnp.abs(points))
+    return jnp.where(largest > 1e-12, largest, 1)
+
+
+def _by_modulus(values: Array) -> Array:
+    return jnp.lexsort((-values.imag, -jnp.abs(values)))

@@ -1,0 +1,152 @@
+"""Searching for every periodic orbit of a period."""
+
+import math
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from jaxneuro.core.arrays import as_real
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.precision import in_precision
+from jaxneuro.core.result import Status
+from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.orbits import Orbit, describe
+from jaxneuro.maps.shooting import Shooting
+from jaxneuro.maps.trajectory import trajectory
+
+_ROUND = 8192  # seeds
+_ITERATIONS = 36
+_SAMPLE_STEPS = 2**17
+_SAME_ORBIT = 1e-7
+
+
+class Orbits(Orbit):
+    """The outcome of `periodic_orbits`.
+
+    Attributes:
+        exhausted: Whether the search had stopped finding new orbits. If not, raise `max_seeds`.
+    """
+
+    exhausted: bool = eqx.field(static=True)
+
+
+def periodic_orbits(
+    map: Any,
+    period: int,
+    x0: Any,
+    *,
+    key: PRNGKeyArray,
+    bounds: Any = None,
+    max_seeds: int = 1_000_000,
+) -> Orbits:
+    """Find the isolated orbits of a prime period, each once, in float64.
+
+    Newton's method starts from stretches of the orbit of `x0` and from random points round it.
+    The search goes on until the last two thirds of its seeds have found nothing new, which is
+    evidence, not proof, that no orbit is missing. The number found sets the result's shape, so
+    this cannot be traced; `refine_orbit` can.
+
+    Args:
+        map: The map.
+        period: The prime period.
+        x0: A point whose orbit explores the region of interest.
+        key: The source of the seeds.
+        bounds: `(lower, upper)` corners of a box to draw seeds from; by default, that orbit's.
+        max_seeds: Give up after so many seeds.
+    """
+    require_plain_call("periodic_orbits", "refine_orbit can be traced")
+    map = as_map(map)
+    x0 = map.prepare(x0)
+    period, max_seeds = require_count("period", period, 1), require_count("max_seeds", max_seeds, 1)
+    return in_precision(jnp.float64, x0, _search, map, period, x0, key, bounds, max_seeds)
+
+
+class _Seeds(Job):
+    shooting: Shooting
+    sample: Float[Array, "steps dim"]
+    centre: Float[Array, " dim"]
+    key: PRNGKeyArray
+    period: int
+
+    def one(self, index: Int[Array, ""]) -> tuple[Array, Array]:
+        key, (steps, dim) = jax.random.fold_in(self.key, index), self.sample.shape
+        draws = jax.random.uniform(key, (self.period + 1, max(dim, 3)))
+        first, second, cut = (draws[0, :3] * np.array([steps, steps, self.period])).astype(int)
+        # Two stretches spliced together reach itineraries that the orbit itself rarely takes.
+        along = jnp.arange(self.period)
+        followed = self.sample[(jnp.where(along < cut, first, second) + along) % steps]
+        reach = jnp.array([0.5, 0.5, 1.5, 5.0])[index // 2 % 4] * self.shooting.scale
+        scattered = self.centre + reach * (2 * draws[1:, :dim] - 1)
+        points, ok = self.shooting.solve(jnp.where(index % 2, scattered, followed), _ITERATIONS)
+        return self.shooting.advance(points), ok  # a step brings angles into their range
+
+
+def _search(
+    map: DiscreteMap, period: int, x0: Array, key: PRNGKeyArray, bounds: Any, max_seeds: int
+) -> Orbits:
+    sample, lower, upper = _region(map, x0, bounds)
+    shooting = Shooting(map, x0.shape, jnp.asarray(upper - lower))
+    found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
+    while rounds < 3 * last_new and rounds * _ROUND < max_seeds:
+        seeds = _Seeds(
+            shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
+        )
+        points, ok = jax.device_get(compute(seeds, _ROUND))
+        known, found = len(found), _distinct(shooting, np.concatenate([found, points[ok]]))
+        rounds += 1
+        last_new = rounds if len(found) > known else last_new
+    starts = np.lexsort(found.transpose(2, 0, 1)[::-1])[:, -1:]
+    found = np.take_along_axis(found, (starts + np.arange(period))[..., None] % period, axis=1)
+    orbits = _describe_all(shooting, found[np.argsort(-found[:, 0, 0])])
+    exhausted = rounds >= 3 * last_new
+    return Orbits(**vars(orbits), exhausted=exhausted)
+
+
+_describe_all = eqx.filter_jit(eqx.filter_vmap(describe, in_axes=(None, 0)))
+
+
+def _region(map: DiscreteMap, x0: Array, bounds: Any) -> tuple[Any, Any, Any]:
+    """The orbit of `x0` to seed from, and a box round it."""
+    run = trajectory(map, x0, min(_SAMPLE_STEPS, math.ceil(2**22 / x0.size)))
+    sample = np.vstack([np.ravel(x0), np.reshape(run.trace, (-1, x0.size))])
+    if run.status == Status.DIVERGED:  # keep what came before the flight
+        sizes = np.abs(sample).max(axis=1)
+        sample = sample[: np.argmax(~(sizes <= 10 * max(sizes[0], 1)))]
+    if bounds is not None:
+        lower, upper = (np.broadcast_to(np.ravel(as_real(b)), x0.size) for b in bounds)
+        if not np.all((lower < upper) & np.isfinite(upper - lower)):
+            raise ValueError("bounds must be (lower, upper), finite, with lower below upper.")
+        return sample, lower, upper
+    lower, upper = sample.min(axis=0), sample.max(axis=0)
+    size = np.maximum(np.abs(lower), np.abs(upper))
+    # An orbit that settles or flees at once says little about where the others lie.
+    explored = run.ok and len(np.unique(sample[-256:, 0])) > 128
+    margin = np.where(explored & (upper > lower), 0, np.where(size > 1e-12, np.maximum(size, 1), 1))
+    return sample, lower - margin, upper + margin
+
+
+def _distinct(shooting: Shooting, cycles: np.ndarray) -> np.ndarray:
+    """One of each cycle, whichever point it starts from."""
+    if len(cycles) == 0:
+        return cycles
+    scale, generic = (
+        np.asarray(shooting.scale),
+        np.random.default_rng(0).uniform(0.3, 1, (2, cycles.shape[2])),
+    )
+    offsets = np.asarray(shooting.map.difference(cycles, generic[0] * scale)) / scale  # type: ignore[arg-type]
+    signatures = np.sort(offsets @ generic[1], axis=1)
+    # Rounding removes nearly all repeats cheaply; the tree joins those that it split.
+    _, kept = np.unique(np.round(signatures / _SAME_ORBIT), axis=0, return_index=True)
+    pairs = KDTree(signatures[kept]).query_pairs(_SAME_ORBIT, p=np.inf, output_type="ndarray")
+    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(kept), len(kept)))
+    _, firsts = np.unique(connected_components(links, directed=False)[1], return_index=True)
+    return cycles[kept[firsts]]

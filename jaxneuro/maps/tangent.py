@@ -1,0 +1,133 @@
+"""A map with its tangent space, as a system built on a system."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.core.system import System
+from jaxneuro.maps.unpacked import Parts, Unpacked
+
+_MOST_WRITTEN_OUT = 5  # vectors; more go to LAPACK
+_LARGEST_DETERMINANT = 3
+
+
+class TangentState(NamedTuple):
+    """A point, orthonormal vectors at it, and the logarithm of each one's growth so far."""
+
+    point: Parts
+    frame: Any
+    logs: tuple[Array, ...]
+
+
+class Tangent(System):
+    """Carries the `count` most expanding directions along an orbit, `stride` steps at a time.
+
+    One logarithm serves the whole stride. For the full spectrum of a small map the last vector
+    is not carried: volumes grow by the Jacobian's determinant, which is cheaper and exact.
+    """
+
+    base: Unpacked
+    count: int = eqx.field(static=True)
+    stride: int = eqx.field(static=True)
+
+    @property
+    def by_determinant(self) -> bool:
+        return self.count == self.base.dimension <= _LARGEST_DETERMINANT
+
+    @property
+    def vectors(self) -> int:
+        return self.count - self.by_determinant
+
+    def start(self, x: Array) -> TangentState:
+        """The state at `x`, with nothing grown yet."""
+        logs: Any = jnp.zeros(self.count, x.dtype)
+        logs = (logs,) if self.vectors > _MOST_WRITTEN_OUT else tuple(logs)
+        return TangentState(self.base.unpack(x), self._generic_frame(x.dtype), logs)
+
+    def step(self, state: TangentState) -> TangentState:
+        point, frame, logs = state
+        growths = []
+        for turn in range(self.stride):
+            point, push = jax.linearize(self.base.step, point)
+            if self.vectors > _MOST_WRITTEN_OUT:
+                frame, growth = self._carry_matrix(push, frame)
+            elif self.vectors == 1 and turn < self.stride - 1:
+                frame, growth = [push(frame[0])], [1.0]  # a lone vector has none to fall onto
+            else:
+                frame, growth = self._orthonormalise([push(vector) for vector in frame])
+            if self.by_determinant:
+                axes = np.eye(self.count, dtype=point[0].dtype)
+                growth = [*growth, _determinant([push(tuple(axis)) for axis in axes])]
+            growths.append(growth)
+        totals = (functools.reduce(operator.mul, factors) for factors in zip(*growths, strict=True))
+        logs = tuple(log + _log_abs(total) for log, total in zip(logs, totals, strict=True))
+        return TangentState(point, frame, logs)
+
+    def observe(self, state: TangentState) -> Float[Array, " count"]:
+        """The logarithm of the growth along each direction."""
+        logs = list(state.logs)
+        if self.by_determinant:
+            flattened = jnp.isneginf(logs[-1])
+            logs[-1] = jnp.where(flattened, logs[-1], logs[-1] - sum(logs[:-1]))
+        return jnp.hstack(logs)
+
+    def diverged(self, state: TangentState) -> Bool[Array, ""]:
+        return self.base.diverged(state.point)
+
+    def _generic_frame(self, dtype: Any) -> Any:
+        """Along the axes, a vector could stay in an invariant subspace and miss a direction."""
+        gaussian = np.random.default_rng(0).normal(size=(self.base.dimension, self.vectors))
+        rows = np.linalg.qr(gaussian)[0].T.astype(dtype)
+        if self.vectors > _MOST_WRITTEN_OUT:
+            return jnp.asarray(rows)
+        return [self.base.unpack(row) for row in rows]
+
+    def _orthonormalise(self, vectors: list[Parts]) -> tuple[list[Parts], list[Any]]:
+        """Modified Gram-Schmidt. A vector that the map crushed to nothing starts afresh."""
+        frame: list[Parts] = []
+        lengths = []
+        spares = self._generic_frame(vectors[0][0].dtype) if vectors else []
+        for vector, spare in zip(vectors, spares, strict=True):
+            for unit in frame:
+                overlap = _dot(unit, vector)
+                vector = tuple(v - overlap * u for v, u in zip(vector, unit, strict=True))
+            square = _dot(vector, vector)
+            crushed = square == 0
+            length = jnp.sqrt(jnp.where(crushed, 1, square))
+            inverse = 1 / length
+            pairs = zip(vector, spare, strict=True)
+            frame.append(tuple(jnp.where(crushed, s, v * inverse) for v, s in pairs))
+            lengths.append(jnp.where(crushed, 0, length))
+        return frame, lengths
+
+    def _carry_matrix(self, push: Callable[[Parts], Parts], rows: Array) -> tuple[Array, list[Any]]:
+        pushed = jax.vmap(lambda row: self.base.pack(push(self.base.unpack(row))).ravel())(rows)
+        q, r = jnp.linalg.qr(pushed.T)
+        return q.T, [jnp.diagonal(r)]
+
+
+def _log_abs(x: Array) -> Array:
+    """log |x|, with a derivative of 0 where it is -inf."""
+    return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.abs(jnp.where(x == 0, 1, x))))
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, terms)
+
+
+def _dot(a: Parts, b: Parts) -> Array:
+    return _total(jnp.sum(x * y) for x, y in zip(a, b, strict=True))
+
+
+def _determinant(rows: list[Parts]) -> Array:
+    if len(rows) == 1:
+        return rows[0][0]
+    minors = ([row[:i] + row[i + 1 :] for row in rows[1:]] for i in range(len(rows)))
+    return _total((-1) ** i * rows[0][i] * _determinant(minor) for i, minor in enumerate(minors))

@@ -1,0 +1,22 @@
+"""Plots. Each takes an optional `ax`, and returns the axes that it drew on."""
+
+from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, orbits
+from jaxneuro.plot.networks import activation, landscape, tour
+from jaxneuro.plot.series import energy, states
+from jaxneuro.plot.style import panels
+from jaxneuro.plot.sweeps import sweep
+
+__all__ = [
+    "activation",
+    "attractor",
+    "basins",
+    "bifurcation",
+    "energy",
+    "exponents",
+    "landscape",
+    "orbits",
+    "panels",
+    "states",
+    "sweep",
+    "tour",
+]

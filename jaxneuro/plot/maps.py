@@ -1,0 +1,106 @@
+"""Attractors, bifurcation diagrams, exponents, periodic orbits and basins."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.patches import Patch
+
+from jaxneuro.core.sweep import Sweep
+from jaxneuro.maps import Basins, Diagram, Orbit, Spectrum
+from jaxneuro.plot.style import labelled, legend, trace_of
+from jaxneuro.plot.sweeps import sweep
+
+
+def attractor(
+    run: Any, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Any
+) -> Axes:
+    """Two coordinates of a trace as a cloud; for a 1-D map, each state against the last."""
+    trace = trace_of(run)
+    if trace.shape[1] == 1:
+        ax, (x, y) = labelled(ax, "x[n]", "x[n+1]"), (trace[:-1, 0], trace[1:, 0])
+    else:
+        ax, (x, y) = labelled(ax, *map(_name, axes)), trace[:, list(axes)].T
+    dots = {"color": "0.25", "markersize": 0.8 if len(x) > 1000 else 4, "markeredgewidth": 0}
+    ax.plot(x, y, "o", rasterized=True, **{**dots, **style})
+    return ax
+
+
+def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
+    """Periodic orbits, a colour to each. Pass an attractor's `ax` to draw them on it."""
+    cycles = np.asarray(found.points).reshape(-1, *found.points.shape[-2:])
+    if cycles.shape[-1] == 1:
+        ax = labelled(ax, "x[n]", "x[n+1]")
+        cycles = np.concatenate([cycles, np.roll(cycles, -1, axis=1)], axis=-1)
+    else:
+        ax, cycles = labelled(ax, *map(_name, axes)), cycles[..., list(axes)]
+    for number, cycle in enumerate(cycles):
+        label = f"period {found.period}" + (f", orbit {number}" if len(cycles) > 1 else "")
+        ax.plot(*cycle.T, "o", markersize=6, markeredgecolor="white", label=label)
+    if 0 < len(cycles) <= 8:
+        legend(ax)
+    return ax
+
+
+def bifurcation(
+    diagram: Diagram, *, ax: Axes | None = None, axis: int = 0, pixels: int = 600
+) -> Axes:
+    """A bifurcation diagram as an image of density, each column scaled by itself."""
+    values, points = np.asarray(diagram.values), np.asarray(diagram.points)[..., axis]
+    ax = labelled(ax, diagram.parameter, _name(axis))
+    bounded = np.asarray(diagram.ok)
+    if not bounded.any():
+        raise ValueError("Every orbit of this diagram escaped: choose another x0 or other values.")
+    low, high = np.nanmin(points), np.nanmax(points)
+    margin = 0.02 * (high - low) or 0.5
+    heights = np.linspace(low - margin, high + margin, pixels + 1)
+    # Neighbouring values share a column where there are more values than pixels.
+    distinct, rank = np.unique(values, return_inverse=True)
+    column = rank * min(len(distinct), pixels) // len(distinct)
+    centres = np.bincount(column, values) / np.bincount(column)
+    row = ((points[bounded] - heights[0]) / (heights[1] - heights[0])).astype(np.intp)
+    cells = (column[bounded, None] * pixels + row.clip(0, pixels - 1)).ravel()
+    counts = np.bincount(cells, minlength=len(centres) * pixels).reshape(-1, pixels)
+    typical = counts.sum(axis=1) / np.maximum(np.count_nonzero(counts, axis=1), 1)
+    ink = 1 - np.exp(-counts / np.maximum(typical, 1)[:, None])
+    middles = (heights[1:] + heights[:-1]) / 2
+    ax.pcolormesh(centres, middles, ink.T, cmap="Greys", vmin=0, vmax=0.85, rasterized=True)
+    return ax
+
+
+def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0) -> Axes:
+    """A swept Lyapunov exponent: a curve, or a plane in which chaos is red and escape is blank."""
+    values = result.values.exponents if isinstance(result.values, Spectrum) else result.values
+    values = values[..., index] if values.ndim > len(result.dims) else values
+    label = "largest exponent" if index == 0 else f"exponent {index + 1}"
+    if len(set(result.dims) - {"repeat"}) == 1:
+        ax = sweep(result, values, ax=ax, label=label, linewidth=0.8)
+        ax.axhline(0, color="0.5", linewidth=0.6)
+        return ax
+    finite = np.asarray(values)[np.isfinite(values)]
+    # Superstable orbits reach far below 0, and would wash out the rest.
+    norm = CenteredNorm(halfrange=np.quantile(np.abs(finite), 0.95) if finite.size else 1)
+    return sweep(result, values, ax=ax, label=label, cmap="coolwarm", norm=norm)
+
+
+def basins(found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
+    """Basins of attraction, with their attractors. `axes` are those of the grid."""
+    ax = labelled(ax, *map(_name, axes))
+    names = [f"period {period}" if period else "aperiodic" for period in found.periods]
+    hues = [colormaps["Set3"]((0, 3, 4, 5, 6, 9, 7, 11, 2, 10)[i % 10]) for i in range(len(names))]
+    names, hues = [*names, "undecided", "escapes"], [*hues, (0.6, 0.6, 0.6, 1), (1, 1, 1, 1)]
+    labels = np.asarray(found.labels)
+    ax.pcolormesh(found.x, found.y, np.array(hues)[labels.T], rasterized=True)
+    ax.set_autoscale_on(False)
+    for points in map(np.asarray, found.attractors):
+        size = 4 if len(points) <= 64 else 0.6
+        ax.plot(*points[:, list(axes)].T, "ko", markersize=size, markeredgewidth=0)
+    shown = [Patch(facecolor=hues[i], edgecolor="0.3", label=names[i]) for i in np.unique(labels)]
+    legend(ax, handles=shown, loc="upper right")
+    return ax
+
+
+def _name(axis: int) -> str:
+    return "xyz"[axis] if 0 <= axis < 3 else f"x[{axis}]"

@@ -1,0 +1,47 @@
+"""Axes and labels, the same way in every plot."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxneuro.core.result import Result
+
+ACCENT = "crimson"
+
+
+def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3.9)) -> Any:
+    """A figure and a flat array of its axes, each of `size` inches. It opens no window."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    return figure, np.ravel(np.array(figure.subplots(rows, columns)))
+
+
+def labelled(ax: Axes | None, x: str, y: str) -> Axes:
+    """`ax`, or new axes, with these labels. A `$` in a user's name stays a `$`."""
+    if ax is None:
+        from matplotlib import pyplot  # picks a window system, so only when it is needed
+
+        _, ax = pyplot.subplots(layout="constrained")
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+    return ax
+
+
+def colorbar(ax: Axes, image: Any, label: str) -> None:
+    """Put a labelled colour scale beside `ax`."""
+    ax.figure.colorbar(image, ax=ax).set_label(label, parse_math=False)
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """Draw a legend whose entries stay plain text."""
+    for text in ax.legend(fontsize="small", **options).get_texts():
+        text.set_parse_math(False)
+
+
+def trace_of(run: Any) -> np.ndarray:
+    """The trace of a result, or the array itself, with one row for each step."""
+    trace = run.trace if isinstance(run, Result) else run  # type: ignore[attr-defined]
+    if trace is None:
+        raise ValueError("This run has no trace: run it with record=True.")
+    return np.asarray(trace).reshape(len(trace), -1)

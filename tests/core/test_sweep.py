@@ -1,0 +1,93 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxneuro as jn
+
+A, B = np.linspace(0, 1, 7), np.arange(1, 6)
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1, 4, 1000])
+def test_values_lie_on_the_grid(chunk_size, either_precision):
+    result = jn.sweep(lambda b, a: a / b, {"b": pd.Series(B), "a": A}, chunk_size=chunk_size)
+    assert result.dims == ("b", "a")
+    np.testing.assert_allclose(result.values, A / B[:, None], rtol=1e-6)
+    np.testing.assert_array_equal(result.coords["a"], A)
+
+
+def test_the_function_is_traced_and_compiled_once(compilations):
+    traces = []
+
+    def fn(a):
+        traces.append(a)
+        return a + 1
+
+    jn.sweep(fn, {"a": np.arange(1001.0)}, chunk_size=10)
+    with compilations() as seen:
+        jn.sweep(fn, {"a": -np.arange(1001.0)}, chunk_size=10)
+    assert (len(traces), seen) == (1, [])
+
+
+def test_keys_depend_on_the_point_and_repeat_alone(key):
+    def draws(repeats, chunk_size):
+        options = {"key": key, "repeats": repeats, "chunk_size": chunk_size}
+        return jn.sweep(lambda a, key: jax.random.bits(key), {"a": A}, **options).values
+
+    many = draws(5, 3)
+    np.testing.assert_array_equal(many[:, :2], draws(2, None))
+    assert len(np.unique(many)) == many.size
+
+
+def test_results_may_hold_keys(key):
+    result = jn.sweep(lambda a, key: key, {"a": A}, key=key, chunk_size=2)
+    whole = jax.jit(lambda: jn.sweep(lambda a, key: key, {"a": A}, key=key))()
+    assert (result.values == whole.values).all()
+
+
+def test_it_composes_with_jit_vmap_and_grad(either_precision):
+    def total(scale, a):
+        return jn.sweep(lambda a, b: scale * a**2 * b, {"a": a, "b": B}, chunk_size=4).values.sum()
+
+    expected = (A**2).sum() * B.sum()
+    np.testing.assert_allclose(jax.jit(total)(2.0, A), 2 * expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.vmap(total, (0, None))(A, A), A * expected, rtol=1e-5)
+    by_scale, by_a = jax.grad(total, (0, 1))(1.0, A)
+    np.testing.assert_allclose(by_scale, expected, rtol=1e-5)
+    np.testing.assert_allclose(by_a, 2 * A * B.sum(), rtol=1e-5)
+
+
+def test_each_point_has_a_status():
+    assert jn.sweep(lambda a: 1 / a, {"a": [1.0, 0.0]}).ok.tolist() == [True, False]
+    runs = jn.sweep(lambda x: jn.run(jnp.square, x, 20), {"x": [0.5, 2.0]})
+    assert runs.ok.tolist() == [True, False]
+    assert runs.values.trace.shape == (2, 20)
+
+
+def test_xarray_keeps_the_labels():
+    array = jn.sweep(lambda a, b: a * b, {"a": A, "b": B}).to_xarray()
+    assert array.sel(a=1.0, b=3) == 3
+    dataset = jn.sweep(lambda p: {"p": p.sum(), "twice": 2 * p}, {"p": np.eye(3)}).to_xarray()
+    assert dataset["twice"].dims == ("p", "twice_0")
+
+
+def test_progress_counts_points(capsys):
+    jn.sweep(lambda a: a, {"a": A}, progress=True, chunk_size=2)
+    assert "7/7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("grid", "options", "message"),
+    [
+        ({"a": 3}, {}, "list or array"),
+        ({"a": []}, {}, "one or more"),
+        ({"a": ["x"]}, {}, "numbers"),
+        ({"a": A}, {"repeats": 2}, "key="),
+        ({"a": A}, {"chunk_size": 0}, "chunk_size"),
+        ({"a": np.zeros(10**7)}, {}, "GB.*coarser grid"),
+    ],
+)
+def test_refusals(grid, options, message):
+    with pytest.raises(ValueError, match=message):
+        jn.sweep(lambda a: a * jnp.ones(10**6), grid, **options)

@@ -1,0 +1,59 @@
+import csv
+
+import pytest
+
+from jaxneuro import cli
+from jaxneuro.problems import read_tsplib
+from jaxneuro.studies import STUDIES
+
+SQUARE = "DIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 9 9\n3 0 9\n4 9 0"
+
+
+def solve(capsys, *arguments):
+    assert cli.main(["tsp", *map(str, arguments)]) == 0
+    length, tour = (line.split()[1:] for line in capsys.readouterr().out.splitlines()[:2])
+    return int(length[0]), [int(city) - 1 for city in tour]
+
+
+def test_tsp_prints_and_draws_a_tour(tmp_path, capsys):
+    (tmp_path / "square.tsp").write_text(SQUARE)
+    length, tour = solve(capsys, tmp_path / "square.tsp", "--plot", tmp_path / "tour.png")
+    assert (length, sorted(tour)) == (36, [0, 1, 2, 3])
+    assert (tmp_path / "tour.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("name", ["berlin52", "kroA100"])
+def test_tsp_on_real_instances(name, data, capsys):
+    path = data / f"tsplib/{name}.tsp"
+    length, tour = solve(capsys, path)
+    assert read_tsplib(path).length(tour) == length
+
+
+@pytest.mark.parametrize("arguments", ["tsp missing.tsp", "tsp bad.tsp", "tps", "reproduce x", ""])
+def test_a_mistake_gets_one_line(arguments, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "bad.tsp").write_text("1 2 3")
+    with pytest.raises(SystemExit) as exit:
+        raise SystemExit(cli.main(arguments.split()))
+    assert exit.value.code != 0
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+def test_every_study_is_offered():
+    assert tuple(STUDIES) == cli.STUDY_NAMES
+
+
+@pytest.mark.parametrize(
+    ("study", "quantity", "measured"),
+    [
+        ("hopfield", "camel: end point, dt = 0.2", "-0.0898, 0.7127"),
+        ("chaos-control", "period doublings in a", "0.3675, 0.9125, 1.0259, 1.0511"),
+    ],
+)
+def test_reproduce_writes_a_table_and_figures(study, quantity, measured, tmp_path, capsys):
+    assert cli.main(["reproduce", study, "--out", str(tmp_path)]) == 0
+    with (tmp_path / f"{study}.csv").open(encoding="utf-8") as file:
+        rows = {row["quantity"]: row["measured"] for row in csv.DictReader(file)}
+    assert rows[quantity].startswith(measured)
+    assert quantity in capsys.readouterr().out
+    assert list(tmp_path.glob(f"{study}-*.png"))
