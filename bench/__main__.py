@@ -8,7 +8,7 @@ import platform
 import re
 from pathlib import Path
 
-SUITES = ("hopfield", "maps")
+SUITES = ("hopfield", "maps", "rbf")
 MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

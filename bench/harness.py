@@ -103,6 +103,8 @@ def compare(title, unit, cases, peers=()):
                 f"{timing.peak_megabytes:.0f}",
                 speed,
             ]
-        rows.append(row + [f"{rate / fastest_peer:.1f}×" if rate else ""] * bool(fastest_peer))
+        if fastest_peer:
+            row.append(f"{rate / fastest_peer:.1f}×" if rate else "")
+        rows.append(row)
     header = ["Case", "Warm", "Compile", "Peak MB", f"Million {unit}/s"]
     return table(title, header + ["To fastest peer"] * bool(fastest_peer), rows)

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import hopfield, maps, problems
+from jaxneuro import hopfield, maps, problems, rbf, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run, run
 from jaxneuro.core.result import Result, Status
@@ -29,7 +29,9 @@ __all__ = [
     "parameter",
     "plot",
     "problems",
+    "rbf",
     "run",
+    "swarm",
     "sweep",
     "trials",
 ]

@@ -4,7 +4,7 @@ import abc
 import contextlib
 import functools
 import math
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -35,6 +35,13 @@ _TASKS_PER_WORKER = 8
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 
 
+def each(fn: Callable[..., PyTree], *batches: PyTree) -> PyTree:
+    """`jax.vmap(fn)`, except that for a batch of one, branches stay branches."""
+    if len(jax.tree.leaves(batches)[0]) > 1:
+        return jax.vmap(fn)(*batches)
+    return jax.tree.map(lambda x: x[None], fn(*jax.tree.map(lambda x: x[0], batches)))
+
+
 class Job(eqx.Module):
     """Independent items, each a pure function of its index."""
 
@@ -44,9 +51,7 @@ class Job(eqx.Module):
 
     def many(self, indices: Int[Array, " chunk"]) -> PyTree:
         """Compute a chunk of items, stacked on a leading axis."""
-        if len(indices) == 1:  # without `vmap`, branches stay branches
-            return jax.tree.map(lambda x: x[None], self.one(indices[0]))
-        return jax.vmap(self.one)(indices)
+        return each(self.one, indices)
 
     @property
     def lanes(self) -> int:
@@ -151,6 +156,8 @@ def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
     chunk = math.ceil(count / (rounds * workers))
     if chunk > 2 * _SIMD_LANES:
         chunk = min(math.ceil(chunk / _SIMD_LANES) * _SIMD_LANES, count)
+    while usage.calls_python and count % chunk:  # padding would call the user's function again
+        chunk -= 1
     return chunk
 
 
@@ -163,7 +170,7 @@ def _plan(
     chunk = chunk or _chunk_size(usage, count, job.lanes, workers)
     tasks = workers * _TASKS_PER_WORKER * (8 if progress else 1)
     chunks = min(math.ceil(count / chunk) // tasks, _TASK_OUTPUT_BYTES // (item_bytes * chunk))
-    return Plan(count, chunk, max(chunks, 1), workers)
+    return Plan(count, chunk, 1 if usage.calls_python else max(chunks, 1), workers)
 
 
 def _usable_cores() -> int:

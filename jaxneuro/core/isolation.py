@@ -14,6 +14,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Int
 
 from jaxneuro.core.arrays import widen, x64_enabled
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Result
 from jaxneuro.core.tracing import hoist
 
@@ -55,7 +56,7 @@ def isolated_batch(
             outcome = guarded(*primals)
             ok = outcome.ok
             # A healthy run stands in for each failed one, so the batch is finite throughout.
-            stand_ins = None if runs is None else jnp.where(ok, runs, runs[ok.argmax()])
+            stand_ins = None if runs is None else jnp.where(ok, runs, runs[argmin(~ok)])
             direction = [_zero_unless(ok.any(), tangents[1 + i]) for i in moving]
             if prefer_forward and sum(map(jnp.size, point)) <= FEW_INPUTS:
                 changes = _through_jacobian(of_moving, point, direction)

@@ -46,6 +46,11 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.tensordot(a, b, 1, precision=lax.Precision.HIGHEST)
 
 
+def argmin(x: Array, axis: int = 0) -> Array:
+    """An int32 index: JAX cannot lower an int64 one once the x64 context has closed."""
+    return lax.argmin(x, axis, jnp.int32)
+
+
 def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """A square root whose derivative at 0 is 0, not infinite."""
     zero = square <= 0

@@ -27,8 +27,12 @@ class Network(Search):
         x, valid = self.problem.decode(self.output(state))
         return x, self.problem.value(x).astype(self.problem.dtype), valid
 
-    def repair(self, state: Any) -> Array:
-        return self.problem.repair(self.output(state))
+    def level(self, state: Any) -> Float[Array, ""]:
+        return self.energy(state)
+
+    def repair(self, state: Any) -> tuple[Array, Float[Array, ""]]:
+        x = self.problem.repair(self.output(state))
+        return x, self.problem.value(x).astype(self.problem.dtype)
 
     @property
     def takes_lanes(self) -> bool:

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.isolation import isolated
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result
 from jaxneuro.maps.lyapunov import spectrum
@@ -90,9 +91,9 @@ def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attra
     tolerance = scale * jnp.finfo(x.dtype).eps ** 0.6
     returns, steps = distances <= tolerance, np.arange(1, max_period + 1, dtype=np.int32)
     # While a flip dies away, two steps come back much closer than one does.
-    nearly = (distances <= 100 * tolerance) & ((returns.argmax() + 1) % steps == 0)
+    nearly = (distances <= 100 * tolerance) & ((argmin(~returns) + 1) % steps == 0)
     periodic = run.ok & returns.any()
-    period = jnp.where(periodic, nearly.argmax() + 1, 0).astype(jnp.int32)
+    period = jnp.where(periodic, argmin(~nearly) + 1, 0).astype(jnp.int32)
     # Shear alone stretches in proportion to time, which looks like an exponent of log(n) / n.
     chaotic = growth.largest > 3 * growth.error[0] + np.log(measured + 1) / measured
     cases = {Motion.ESCAPED: ~run.ok, Motion.PERIODIC: periodic, Motion.CHAOTIC: chaotic}

@@ -104,8 +104,9 @@ def spectrum(
 ) -> Spectrum:
     """`lyapunov_spectrum` at the precision of `x0`."""
     base = Unpacked(map, x0.shape)
-    system = Tangent(base, count, stride=min(_stride(base, count, x0.dtype), steps))
-    single = dataclasses.replace(system, stride=1)
+    single = Tangent(base, count, stride=1)
+    longest = steps if x0.dtype == jnp.float64 else min(steps, 2)  # float32 has a narrower range
+    system = dataclasses.replace(single, stride=min(single.best_stride, longest))
     turns, leftover = divmod(steps, system.stride)
     every = _segment_length(turns)
 
@@ -129,13 +130,6 @@ def spectrum(
 @eqx.filter_jit
 def _compiled_spectrum(*arguments: Any) -> Spectrum:
     return isolated(spectrum, *arguments, prefer_forward=True)
-
-
-def _stride(base: Unpacked, count: int, dtype: Any) -> int:
-    """Steps to a logarithm: few enough that their growth cannot leave the dtype's range."""
-    if base.dimension > 3:
-        return 1
-    return 4 if dtype == jnp.float64 else 2
 
 
 def _segment_length(turns: int) -> int:

@@ -11,8 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxneuro.core.loop import any_in_batch
 from jaxneuro.core.system import System
 from jaxneuro.maps.unpacked import Parts, Unpacked
+
+Push = Callable[[Parts], Parts]
 
 _MOST_WRITTEN_OUT = 5  # vectors; more go to LAPACK
 _LARGEST_DETERMINANT = 3
@@ -42,6 +45,11 @@ class Tangent(System):
         return self.count == self.base.dimension <= _LARGEST_DETERMINANT
 
     @property
+    def best_stride(self) -> int:
+        """Short enough for growth to stay in range, and for the step to compile quickly."""
+        return 1 if 2 < self.vectors <= _MOST_WRITTEN_OUT else 4
+
+    @property
     def vectors(self) -> int:
         return self.count - self.by_determinant
 
@@ -52,22 +60,17 @@ class Tangent(System):
         return TangentState(self.base.unpack(x), self._generic_frame(x.dtype), logs)
 
     def step(self, state: TangentState) -> TangentState:
-        point, frame, logs = state
-        growths = []
-        for turn in range(self.stride):
+        point, pushes = state.point, []
+        for _ in range(self.stride):
             point, push = jax.linearize(self.base.step, point)
-            if self.vectors > _MOST_WRITTEN_OUT:
-                frame, growth = self._carry_matrix(push, frame)
-            elif self.vectors == 1 and turn < self.stride - 1:
-                frame, growth = [push(frame[0])], [1.0]  # a lone vector has none to fall onto
-            else:
-                frame, growth = self._orthonormalise([push(vector) for vector in frame])
-            if self.by_determinant:
-                axes = np.eye(self.count, dtype=point[0].dtype)
-                growth = [*growth, _determinant([push(tuple(axis)) for axis in axes])]
-            growths.append(growth)
-        totals = (functools.reduce(operator.mul, factors) for factors in zip(*growths, strict=True))
-        logs = tuple(log + _log_abs(total) for log, total in zip(logs, totals, strict=True))
+            pushes.append(push)
+        carry = self._carry_matrix if self.vectors > _MOST_WRITTEN_OUT else self._carry_vectors
+        frame, growths = carry(pushes, state.frame)
+        if self.by_determinant:
+            axes = [tuple(axis) for axis in np.eye(self.count, dtype=point[0].dtype)]
+            volumes = (_determinant([push(axis) for axis in axes]) for push in pushes)
+            growths.append(_product(volumes))
+        logs = tuple(log + _log_abs(g) for log, g in zip(state.logs, growths, strict=True))
         return TangentState(point, frame, logs)
 
     def observe(self, state: TangentState) -> Float[Array, " count"]:
@@ -107,15 +110,48 @@ class Tangent(System):
             lengths.append(jnp.where(crushed, 0, length))
         return frame, lengths
 
-    def _carry_matrix(self, push: Callable[[Parts], Parts], rows: Array) -> tuple[Array, list[Any]]:
-        pushed = jax.vmap(lambda row: self.base.pack(push(self.base.unpack(row))).ravel())(rows)
-        q, r = jnp.linalg.qr(pushed.T)
-        return q.T, [jnp.diagonal(r)]
+    def _carry_vectors(self, pushes: list[Push], frame: list[Parts]) -> tuple[Any, list[Array]]:
+        growths = []
+        for push in pushes:
+            frame = [push(vector) for vector in frame]
+            if self.vectors > 1 or push is pushes[-1]:  # a lone vector has none to fall onto
+                frame, lengths = self._orthonormalise(frame)
+                growths.append(lengths)
+        return frame, [_product(factors) for factors in zip(*growths, strict=True)]
+
+    def _carry_matrix(self, pushes: list[Push], rows: Array) -> tuple[Any, list[Array]]:
+        """One QR for the whole stride, unless that loses too many digits; then one a step."""
+
+        def factorised(pushes: list[Push], rows: Array) -> tuple[Array, Array, Array]:
+            for push in pushes:
+                rows = jax.vmap(
+                    lambda x, push=push: self.base.pack(push(self.base.unpack(x))).ravel()
+                )(rows)
+            q, r = jnp.linalg.qr(rows.T)
+            lengths = jnp.diagonal(r)
+            kept = jnp.abs(lengths) >= jnp.finfo(r.dtype).eps ** 0.65 * jnp.abs(r).max(axis=0)
+            return q.T, lengths, ~kept & jnp.isfinite(lengths)
+
+        def stepwise() -> tuple[Array, Array]:
+            frame, growth = rows, jnp.ones(self.count, rows.dtype)
+            for push in pushes:
+                frame, lengths, _ = factorised([push], frame)
+                growth = growth * lengths
+            return frame, growth
+
+        frame, growth, lost = factorised(pushes, rows)
+        if len(pushes) > 1:
+            frame, growth = jax.lax.cond(any_in_batch(lost), stepwise, lambda: (frame, growth))
+        return frame, [growth]
 
 
 def _log_abs(x: Array) -> Array:
     """log |x|, with a derivative of 0 where it is -inf."""
     return jnp.where(x == 0, -jnp.inf, jnp.log(jnp.abs(jnp.where(x == 0, 1, x))))
+
+
+def _product(factors: Iterable[Array]) -> Array:
+    return functools.reduce(operator.mul, factors)
 
 
 def _total(terms: Iterable[Array]) -> Array:

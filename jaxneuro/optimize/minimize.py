@@ -1,16 +1,20 @@
 """The best answer that a method can find."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import compute
+from jaxneuro.core.chunks import compute, each
 from jaxneuro.core.result import Result
-from jaxneuro.hopfield import Euler
-from jaxneuro.optimize.trials import Runs
+from jaxneuro.optimize.defaults import default_method, polish_steps, polisher
+from jaxneuro.optimize.trials import Runs, require_method
 from jaxneuro.problems import Method, Problem
+from jaxneuro.problems.external import External
 from jaxneuro.problems.problem import exactly
 
 
@@ -20,12 +24,16 @@ class Solution(Result):
     Attributes:
         x: The best solution found. For a tour it is always a valid one.
         value: Its objective.
-        repaired: Whether the network's own output was no solution, and had to be made one.
+        unpolished: The best value that the method reached by itself, before any polish.
+        repaired: Whether the winning run's own output was no solution, and had to be made one.
+        history: If asked for, the winning run's best value or energy after each step.
     """
 
     x: Array
     value: Float[Array, ""]
+    unpolished: Float[Array, ""]
     repaired: Bool[Array, ""]
+    history: Float[Array, " steps"] | None
 
 
 def minimize(
@@ -34,30 +42,80 @@ def minimize(
     *,
     key: PRNGKeyArray,
     steps: int | None = None,
-    restarts: int = 16,
+    restarts: int | None = None,
+    max_evaluations: int | None = None,
+    polish: bool | int | None = None,
+    history: bool = False,
     progress: bool = False,
 ) -> Solution:
-    """Return the best of several runs."""
-    method = Euler() if method is None else method
-    steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
+    """Return the best of several runs of a method.
+
+    Args:
+        problem: What to minimise.
+        method: How; by default `swarm.CMA` in a box, `hopfield.MeanField` for a tour, and
+            `hopfield.Momentum` for a quadratic problem.
+        key: The source of all randomness.
+        steps: Steps to a run; by default, the method's choice or all that the budget allows.
+        restarts: Independent runs. With `steps` the same, more are never worse.
+        max_evaluations: The most evaluations of the objective, over all runs and the polish.
+        polish: Finish each run with a local search, of so many steps if it is a number. On by
+            default for tours and quadratic problems; in a box it needs a gradient, so ask for it.
+        history: Also record the winning run's progress.
+        progress: Show a progress bar.
+
+    Example:
+        >>> from jaxneuro.problems import six_hump_camel
+        >>> round(float(minimize(six_hump_camel(), key=jax.random.key(0)).value), 4)
+        -1.0316
+    """
+    method = default_method(problem) if method is None else method
+    require_method(problem, method)
+    restarts = method.default_restarts(problem) if restarts is None else restarts
     restarts = require_count("restarts", restarts, 1)
-    job = _Restarts(problem, method, key, steps)
-    found = compute(job, restarts, progress=progress, remedy="ask for fewer restarts")
+    polishing = polish_steps(problem, polish)
+    if max_evaluations is not None:
+        share = require_count("max_evaluations", max_evaluations) // restarts
+        polishing = min(polishing, share // 4)
+        per_step, last = method.evaluations(problem)
+        affordable = (share - polishing - last) // per_step
+        if affordable < 1:
+            raise ValueError(
+                f"max_evaluations is {max_evaluations}, too few for {restarts} run(s) at {per_step} "
+                "a step: raise it, or use fewer restarts or particles."
+            )
+        steps = affordable if steps is None else min(steps, affordable)
+    steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
+
+    def all_runs(problem: Problem, method: Method) -> Any:
+        job = _Restarts(problem, method, key, steps, history, polishing)
+        return compute(job, restarts, progress=progress, remedy="ask for fewer restarts")
+
+    found, rough = exactly(isinstance(problem, External), all_runs, problem, method)
     if problem.needs_float64:
-        found = eqx.tree_at(lambda s: s.value, found, problem.value(found.x))
-    return exactly(problem.needs_float64, _best, found)
+        values = problem.value(found.x), problem.value(rough)
+        found = eqx.tree_at(lambda s: (s.value, s.unpolished), found, values)
+    return exactly(problem.needs_float64 or isinstance(problem, External), _best, found)
 
 
 class _Restarts(Runs):
-    def many(self, indices: Int[Array, " runs"]) -> Solution:
-        runs = super().many(indices)
-        x = jax.vmap(self.search.repair)(runs.state)
-        value = jax.vmap(self.problem.value)(x).astype(self.problem.dtype)
-        return Solution(x, value, ~runs.valid, status=runs.status)
+    polishing: int
+
+    def many(self, indices: Int[Array, " runs"]) -> tuple[Solution, Array]:
+        runs, problem = super().many(indices), cast(self.problem, self.problem.dtype)
+        rough, unpolished = jax.vmap(self.search.repair)(runs.state)
+
+        def polished(index: Array, x: Array, value: Array) -> tuple[Array, Array]:
+            key = jax.random.fold_in(jax.random.fold_in(self.key, index), 2)
+            return polisher(problem)(problem, x, value, self.polishing, key)
+
+        x, value = each(polished, indices, rough, unpolished) if self.polishing else (rough, unpolished)
+        return Solution(x, value, unpolished, ~runs.valid, runs.history, status=runs.status), rough
 
 
 @jax.jit
 def _best(found: Solution) -> Solution:
     """The lowest value among the runs that did not fail; of equals, one that needed no repair."""
-    best = jnp.lexsort((found.repaired, found.value, ~found.ok))[0]
-    return jax.tree.map(lambda x: x[best], found)
+    best = jnp.lexsort((found.repaired, jax.lax.stop_gradient(found.value), ~found.ok))[0]
+    winner = jax.tree.map(lambda x: x[best], found)
+    unpolished = jnp.where(found.ok, found.unpolished, winner.unpolished).min()
+    return eqx.tree_at(lambda s: s.unpolished, winner, unpolished)

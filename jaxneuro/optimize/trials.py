@@ -2,18 +2,20 @@
 
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import Job, compute, each
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated_batch
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.system import System
 from jaxneuro.problems import Method, Problem, Search
+from jaxneuro.problems.external import External
 from jaxneuro.problems.problem import exactly
 
 # Fewer runs than this along the last axis would leave the CPU's vectors half empty.
@@ -28,12 +30,14 @@ class Trials(Result):
         value: Its objective; infinite where it is not valid.
         valid: Whether it is a solution at all (for a tour, a permutation).
         state: The method's last state, which gradients flow through.
+        history: If asked for, a swarm's best value or a network's energy after each step.
     """
 
     x: Array
     value: Float[Array, " runs"]
     valid: Bool[Array, " runs"]
     state: PyTree
+    history: Float[Array, "runs steps"] | None
 
 
 def trials(
@@ -43,6 +47,7 @@ def trials(
     key: PRNGKeyArray,
     runs: int = 100,
     steps: int | None = None,
+    history: bool = False,
     chunk_size: int | None = None,
     progress: bool = False,
 ) -> Trials:
@@ -56,26 +61,34 @@ def trials(
         key: The source of all randomness.
         runs: The number of runs.
         steps: Steps to a run; by default, the method's choice.
+        history: Also record each run's progress.
         chunk_size: Runs computed together; by default, as many as suit the cache.
         progress: Show a progress bar.
     """
+    require_method(problem, method)
     steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
-    result = compute(
-        Runs(problem, method, key, steps),
-        require_count("runs", runs, 1),
-        chunk_size=chunk_size,
-        progress=progress,
-        remedy="ask for fewer runs",
-    )
-    return rescored(problem, result)
+    runs = require_count("runs", runs, 1)
 
+    def all_runs(problem: Problem, method: Method) -> Trials:
+        job = Runs(problem, method, key, steps, history)
+        return compute(job, runs, chunk_size=chunk_size, progress=progress, remedy="ask for fewer runs")
 
-def rescored(problem: Problem, result: Trials) -> Trials:
-    """Score again, in float64, where float32 would round whole numbers."""
+    result = exactly(isinstance(problem, External), all_runs, problem, method)
     if not problem.needs_float64:
         return result
     value = exactly(True, jnp.where, result.valid, problem.value(result.x), jnp.inf)
-    return Trials(result.x, value, result.valid, result.state, status=result.status)
+    return eqx.tree_at(lambda r: r.value, result, value)
+
+
+def require_method(problem: Problem, method: Method) -> None:
+    """Refuse arguments of the wrong kind, before anything is compiled."""
+    if not isinstance(problem, Problem):
+        raise ValueError(
+            f"problem must come from jaxneuro.problems, not be a {type(problem).__name__}: "
+            "wrap a function in Box(fn, lower, upper), or in external if it is not written in JAX."
+        )
+    if not isinstance(method, Method):
+        raise ValueError(f"method must be one such as Euler() or PSO(), not {method!r}.")
 
 
 class Runs(Job):
@@ -85,6 +98,7 @@ class Runs(Job):
     method: Method
     key: PRNGKeyArray
     steps: int
+    history: bool
 
     def one(self, index: Int[Array, ""]) -> Any:
         return jax.tree.map(lambda x: x[0], self.many(index[None]))
@@ -108,22 +122,22 @@ class Runs(Job):
             start_key, step_key = jax.random.split(jax.random.fold_in(self.key, index))
             return search.init(start_key), step_key
 
-        def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array]:
-            run = drive(search, state, self.steps, key=key)
-            return run.state, run.status
+        def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array, Any]:
+            run = drive(search, state, self.steps, key=key, record=self.history and search.level)
+            return run.state, run.status, run.trace
 
         states, keys = jax.vmap(start)(indices)
-        if search.takes_lanes and len(indices) >= _FEWEST_LANES:
+        if search.takes_lanes and len(indices) >= _FEWEST_LANES and not self.history:
             lanes = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
             lanes = drive(_Lanes(search), lanes, self.steps).state
             states = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), lanes)
-            status = status_where(~jax.vmap(search.diverged)(states))
+            status, history = status_where(~jax.vmap(search.diverged)(states)), None
         else:
-            states, status = jax.vmap(finish)(states, keys)
+            states, status, history = each(finish, states, keys)
         x, value, valid = jax.vmap(search.answer)(states)
-        status = jnp.maximum(status, status_where(jnp.isfinite(value) | ~valid))
+        status = jnp.maximum(status, status_where((value < jnp.inf) | ~valid))
         valid &= Result(status=status).ok
-        return Trials(x, jnp.where(valid, value, jnp.inf), valid, states, status=status)
+        return Trials(x, jnp.where(valid, value, jnp.inf), valid, states, history, status=status)
 
 
 class _Lanes(System):

@@ -2,6 +2,7 @@
 
 from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, orbits
 from jaxneuro.plot.networks import activation, landscape, tour
+from jaxneuro.plot.rbf import centres, fit, losses
 from jaxneuro.plot.series import energy, states
 from jaxneuro.plot.style import panels
 from jaxneuro.plot.sweeps import sweep
@@ -11,9 +12,12 @@ __all__ = [
     "attractor",
     "basins",
     "bifurcation",
+    "centres",
     "energy",
     "exponents",
+    "fit",
     "landscape",
+    "losses",
     "orbits",
     "panels",
     "states",

@@ -44,12 +44,11 @@ def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 
     return ax
 
 
-def bifurcation(
-    diagram: Diagram, *, ax: Axes | None = None, axis: int = 0, pixels: int = 600
-) -> Axes:
+def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0) -> Axes:
     """A bifurcation diagram as an image of density, each column scaled by itself."""
     values, points = np.asarray(diagram.values), np.asarray(diagram.points)[..., axis]
     ax = labelled(ax, diagram.parameter, _name(axis))
+    width, pixels = int(ax.bbox.width), int(ax.bbox.height)  # finer cells would break thin lines
     bounded = np.asarray(diagram.ok)
     if not bounded.any():
         raise ValueError("Every orbit of this diagram escaped: choose another x0 or other values.")
@@ -58,7 +57,7 @@ def bifurcation(
     heights = np.linspace(low - margin, high + margin, pixels + 1)
     # Neighbouring values share a column where there are more values than pixels.
     distinct, rank = np.unique(values, return_inverse=True)
-    column = rank * min(len(distinct), pixels) // len(distinct)
+    column = rank * min(len(distinct), width) // len(distinct)
     centres = np.bincount(column, values) / np.bincount(column)
     row = ((points[bounded] - heights[0]) / (heights[1] - heights[0])).astype(np.intp)
     cells = (column[bounded, None] * pixels + row.clip(0, pixels - 1)).ravel()

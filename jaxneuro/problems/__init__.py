@@ -1,6 +1,7 @@
 """What to minimise: functions in a box, tours, and quadratic energies."""
 
 from jaxneuro.problems.box import Box
+from jaxneuro.problems.external import external
 from jaxneuro.problems.functions import (
     ackley,
     griewank,
@@ -17,26 +18,4 @@ from jaxneuro.problems.quadratic import Quadratic, ising, max_cut, qubo
 from jaxneuro.problems.tsp import TSP, ten_cities
 from jaxneuro.problems.tsplib import read_tour, read_tsplib
 
-__all__ = [
-    "TSP",
-    "Box",
-    "Method",
-    "Problem",
-    "Quadratic",
-    "Search",
-    "ackley",
-    "griewank",
-    "ising",
-    "max_cut",
-    "qubo",
-    "rastrigin",
-    "read_tour",
-    "read_tsplib",
-    "rosenbrock",
-    "schwefel",
-    "schwefel_1_2",
-    "schwefel_2_22",
-    "six_hump_camel",
-    "sphere",
-    "ten_cities",
-]
+__all__ = ['Box', 'Method', 'Problem', 'Quadratic', 'Search', 'TSP', 'ackley', 'external', 'griewank', 'ising', 'max_cut', 'qubo', 'rastrigin', 'read_tour', 'read_tsplib', 'rosenbrock', 'schwefel', 'schwefel_1_2', 'schwefel_2_22', 'six_hump_camel', 'sphere', 'ten_cities']

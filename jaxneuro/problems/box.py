@@ -72,6 +72,10 @@ class Box(Problem):
             )
         return value.reshape(()).astype(x.dtype)
 
+    def values(self, points: Float[Array, "points dim"]) -> Float[Array, " points"]:
+        """`fn` at each row."""
+        return jax.vmap(self.value)(points)
+
     def point(self, v: Float[Array, " dim"]) -> Float[Array, " dim"]:
         """The point in the box that the outputs `v` stand for."""
         lower, upper = cast((self.lower, self.upper), v.dtype)

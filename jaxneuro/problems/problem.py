@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import cast, is_traced, on_device, x64_enabled
+from jaxneuro.core.arrays import cast, is_real, is_traced, on_device, x64_enabled
 from jaxneuro.core.system import System
 
 
@@ -64,9 +64,13 @@ class Search(System):
     def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         """The state's solution, its value, and whether it is valid."""
 
-    def repair(self, state: Any) -> Array:
-        """A valid solution near the state's."""
-        return self.answer(state)[0]
+    @abc.abstractmethod
+    def level(self, state: Any) -> Float[Array, ""]:
+        """What a history records: a swarm's best value so far, or a network's energy."""
+
+    def repair(self, state: Any) -> tuple[Array, Float[Array, ""]]:
+        """A valid solution near the state's, and its value."""
+        return self.answer(state)[:2]
 
     @property
     def takes_lanes(self) -> bool:
@@ -84,6 +88,14 @@ class Method(eqx.Module):
     def default_steps(self, problem: Any) -> int:
         """Steps to a run when the caller names none."""
         return 1000
+
+    def default_restarts(self, problem: Any) -> int:
+        """Runs for `minimize` to choose from when the caller names no number."""
+        return 16
+
+    def evaluations(self, problem: Any) -> tuple[int, int]:
+        """Evaluations of the objective, or of its gradient, in each step and at a run's end."""
+        return 1, 2
 
 
 def outgrows_float32(weights: Any, largest_sum: Any) -> bool:
@@ -104,4 +116,4 @@ def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
     # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
     if x64 or is_traced(result):
         return result
-    return jax.tree.map(lambda x: np.asarray(x) if x.dtype == np.float64 else x, result)
+    return jax.tree.map(lambda x: np.asarray(x) if is_real(x) else x, result)

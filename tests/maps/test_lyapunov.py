@@ -62,7 +62,7 @@ def test_no_logistic_orbit_collapses(rng):
 
 
 def test_flattened_directions_are_minus_infinity():
-    flat = lyapunov_spectrum(Henon(a=1.9, b=0), START, 1000)
+    flat = lyapunov_spectrum(Henon(a=1.9, b=0), [0.1, 0], 1000)
     assert flat.ok and flat.exponents[0] > 0 and flat.exponents[1] == -np.inf
     assert flat.kaplan_yorke == 1
     superstable = lyapunov_spectrum(Logistic(2), 0.3, 100)
@@ -128,3 +128,10 @@ def test_kaplan_yorke(exponents, dimension):
 
 def test_kaplan_yorke_needs_enough_exponents():
     assert np.isnan(lyapunov_spectrum(Henon(), START, 100, count=1).kaplan_yorke)
+
+
+def test_a_wide_spectrum_in_many_dimensions_keeps_its_small_end(rng, x64):
+    basis, rates = np.linalg.qr(rng.normal(size=(8, 8)))[0], np.logspace(0, -7, 8)
+    linear = Map(lambda x, matrix: matrix @ x, matrix=basis * rates @ basis.T)
+    found = lyapunov_spectrum(linear, np.zeros(8), 40).exponents
+    np.testing.assert_allclose(found, np.log(rates), atol=1e-6)

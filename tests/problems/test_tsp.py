@@ -28,11 +28,11 @@ def test_the_default_weight_of_length_is_the_papers_on_its_cities():
 
 @pytest.mark.parametrize("edge", [2**24 + 1, 2**33 + 1])
 def test_whole_lengths_are_exact(edge, key):
-    problem = TSP(np.full((3, 3), edge))
+    problem = TSP(np.full((3, 3), edge), D=0)
     assert float(problem.length([0, 1, 2])) == 3 * edge
     assert float(jax.jit(lambda tour: problem.length(tour))(jnp.arange(3))) == 3 * edge
     assert float(jn.minimize(problem, key=key).value) == 3 * edge
-    runs = jn.trials(problem, jn.hopfield.Euler(spread=20), key=key, runs=64)
+    runs = jn.trials(problem, jn.hopfield.Euler(jn.hopfield.Sigmoid(), spread=20), key=key, runs=64)
     assert set(runs.value[np.asarray(runs.valid)].tolist()) == {3 * edge}
 
 

@@ -1,0 +1,60 @@
+"""Fits, centres and loss curves."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import EllipseCollection
+
+from jaxneuro.plot.style import ACCENT, labelled, legend
+from jaxneuro.rbf import RBF, Training
+
+
+def fit(net: RBF, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """The network's curve through the data; with more features, predicted against true."""
+    X, y = np.asarray(X, float), np.asarray(y, float)
+    if net.dimension == 1:
+        ax, x = labelled(ax, "x", "y"), np.linspace(X.min(), X.max(), 500)
+        ax.plot(X.ravel(), y, ".", color="0.5", markersize=4, label="data")
+        ax.plot(x, net.predict(x), color=ACCENT, label="network")
+        legend(ax)
+    else:
+        ax = labelled(ax, "true y", "predicted y")
+        ax.axline((y.min(), y.min()), slope=1, color="0.6", linewidth=0.8)
+        ax.plot(y, net.predict(X), ".", markersize=4)
+    return ax
+
+
+def centres(
+    net: RBF, X: Any = None, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)
+) -> Axes:
+    """The units over the data, each ringed at one width; in 1-D, each unit's response."""
+    points = np.asarray(net.raw_centres)
+    reach = np.abs(np.asarray(net.widths[:, None] * net.inputs.spread / net.scales))
+    if net.dimension == 1:
+        span = np.append(points - reach, points + reach) if X is None else np.asarray(X)
+        ax, x = labelled(ax, "x", "response"), np.linspace(span.min(), span.max(), 500)
+        ax.plot(x, net.features(x[:, None]), linewidth=0.8)
+        return ax
+    ax, shown = labelled(ax, *(f"feature {axis}" for axis in axes)), list(axes)
+    if X is not None:
+        ax.plot(*np.asarray(X)[:, shown].T, ".", color="0.7", markersize=3)
+    ax.plot(*points[:, shown].T, "+", color=ACCENT)
+    widths, heights = 2 * reach[:, shown].T
+    place = {"offsets": points[:, shown], "offset_transform": ax.transData}
+    ring = {"facecolors": "none", "edgecolors": ACCENT, "alpha": 0.3, "linewidths": 0.7}
+    ax.add_collection(EllipseCollection(widths, heights, 0, units="xy", **place, **ring), False)  # type: ignore[arg-type]
+    return ax
+
+
+def losses(training: Training, *, ax: Axes | None = None, label: str = "training") -> Axes:
+    """The training error by step or epoch, with the held-out error dashed."""
+    ax = labelled(ax, "step or epoch", "mean square error / variance of y")
+    steps = np.arange(1, len(training.losses) + 1)
+    marker = "o" if len(steps) == 1 else ""
+    (line,) = ax.semilogy(steps, training.losses, marker=marker, label=label)
+    if np.isfinite(training.validation_losses).any():
+        style = {"color": line.get_color(), "marker": marker, "label": f"{label}, held out"}
+        ax.semilogy(steps, training.validation_losses, "--", **style)
+    legend(ax)
+    return ax

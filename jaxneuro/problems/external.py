@@ -1,0 +1,57 @@
+"""Objectives written in plain Python."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxneuro.core.arrays import as_parameter
+from jaxneuro.problems.box import Box
+from jaxneuro.problems.problem import exactly
+
+
+class External(Box):
+    """A box whose function is called from compiled code, one NumPy point at a time."""
+
+    def value(self, x: Any) -> Float[Array, ""]:
+        return exactly(True, super().value, as_parameter(x))
+
+    def drive(self, v: Array) -> Array:
+        raise ValueError("An external function has no gradient: minimise it with a swarm.")
+
+
+def external(fn: Callable[[np.ndarray], float], lower: Any, upper: Any) -> External:
+    """Minimise any Python function of one NumPy point, such as a simulation.
+
+    The search runs in float64 whatever the caller's x64 flag, and calls `fn` from one thread.
+    """
+    return External(_Callback(fn), as_parameter(lower), as_parameter(upper))
+
+
+class _Callback:
+    """Equal for the same function, so that a rebuilt problem is not compiled again."""
+
+    def __init__(self, fn: Callable[[np.ndarray], float]) -> None:
+        self.fn = fn
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Callback) and other.fn is self.fn
+
+    def __hash__(self) -> int:
+        return id(self.fn)
+
+    def __call__(self, x: Float[Array, " dim"]) -> Float[Array, ""]:
+        # Callbacks run where x64 may be off, so each float64 travels as two 32-bit words.
+        words = lax.bitcast_convert_type(x, jnp.uint32)
+        result = jax.ShapeDtypeStruct((2,), jnp.uint32)
+        answer = jax.pure_callback(self._evaluate, result, words, vmap_method="expand_dims")
+        return lax.bitcast_convert_type(answer, jnp.float64)
+
+    def _evaluate(self, words: Any) -> np.ndarray:
+        points = np.array(words).view(np.float64).reshape(-1, words.shape[-2])
+        values = np.array([np.asarray(self.fn(point), float).item() for point in points])
+        return values.view(np.uint32).reshape(*words.shape[:-2], 2)

@@ -1,0 +1,14 @@
+"""Radial basis function networks, and ways to fit them."""
+
+from jaxneuro.rbf.fitting import fit, train
+from jaxneuro.rbf.forecasting import DelayMap, delay_embed, forecast
+from jaxneuro.rbf.gradient import Gradient
+from jaxneuro.rbf.lms import LMS
+from jaxneuro.rbf.method import FitMethod, Training
+from jaxneuro.rbf.network import RBF
+from jaxneuro.rbf.placement import kmeans, nearest_widths
+from jaxneuro.rbf.projection import Projection
+from jaxneuro.rbf.ridge import LeastSquares
+from jaxneuro.rbf.swarm import Swarm
+
+__all__ = ['DelayMap', 'FitMethod', 'Gradient', 'LMS', 'LeastSquares', 'Projection', 'RBF', 'Swarm', 'Training', 'delay_embed', 'fit', 'forecast', 'kmeans', 'nearest_widths', 'train']

@@ -1,0 +1,97 @@
+"""`fit` and `train`: from raw data to a network."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import PRNGKeyArray
+
+from jaxneuro.core.arrays import as_real, float_dtype
+from jaxneuro.core.checks import require_count, require_finite, require_memory
+from jaxneuro.core.precision import in_precision
+from jaxneuro.rbf.kernels import Kernel
+from jaxneuro.rbf.method import FitMethod, Training
+from jaxneuro.rbf.network import RBF, require_kernel
+from jaxneuro.rbf.projection import Projection
+from jaxneuro.rbf.scaling import Standardiser
+from jaxneuro.rbf.sizing import Form, choose_size, train_sized
+
+
+def fit(
+    X: Any,
+    y: Any,
+    method: FitMethod | None = None,
+    *,
+    key: PRNGKeyArray,
+    units: int | None = None,
+    kernel: Kernel = "gaussian",
+    normalised: bool = False,
+) -> RBF:
+    """Fit a network to raw data. `train` does the same, and also returns the loss history.
+
+    The fit computes in float64, and the network has the caller's dtype. With `units` given it
+    is a pure function, to `jit` and to `vmap` over keys, data sets and rates.
+
+    Args:
+        X: One row for each sample, or a single feature as a vector.
+        y: One number, or one row of numbers, for each sample.
+        method: How; by default `Projection()`.
+        key: The source of all randomness.
+        units: The number of hidden units. Without it the default method fits a compact
+            network and a large one and keeps the better; the others go by the number of rows.
+        kernel: As for `RBF`.
+        normalised: As for `RBF`.
+
+    Example:
+        >>> import jax, numpy as np
+        >>> x = np.linspace(0, 3, 40)
+        >>> round(float(fit(x, x**2, key=jax.random.key(0))(2.0)), 2)
+        4.0
+    """
+    return train(X, y, method, key=key, units=units, kernel=kernel, normalised=normalised).net
+
+
+def train(
+    X: Any,
+    y: Any,
+    method: FitMethod | None = None,
+    *,
+    key: PRNGKeyArray,
+    units: int | None = None,
+    kernel: Kernel = "gaussian",
+    normalised: bool = False,
+) -> Training:
+    """`fit`, with the loss history and a status beside the network."""
+    X, y = _checked(X, y)
+    require_kernel(kernel, normalised)
+    method = Projection() if method is None else method
+    if not isinstance(method, FitMethod):
+        raise ValueError(f"method must be a way to fit, such as LeastSquares(), not {method!r}.")
+    dtype, targets = float_dtype(X), y.reshape(len(y), -1)
+    # A feature that never varied says nothing, so it must not push new points out of reach.
+    inputs, outputs = Standardiser.of(X, dtype, 1e6), Standardiser.of(targets, dtype, 1e-6)
+    form = Form(y.shape[1:], kernel, normalised)
+    data = inputs.apply(X, dtype), outputs.apply(targets, dtype)
+    if units is None and isinstance(method, Projection):
+        result = in_precision(jnp.float64, X, choose_size, method, form, *data, key)
+    else:
+        units = method.default_units(len(X), X.shape[1], targets.shape[1]) if units is None else units
+        units = require_count("units", units, 1)
+        require_memory(f"Fitting {units:,} units", 40 * units * (units + 4096), "lower units=")
+        result = in_precision(jnp.float64, X, train_sized, method, form, *data, key, units)
+    net = method.finish(result.net).replace(inputs=inputs, outputs=outputs)
+    return eqx.tree_at(lambda r: r.net, result, net)
+
+
+def _checked(X: Any, y: Any) -> tuple[Any, Any]:
+    X, y = as_real(X), as_real(y)
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2 or y.ndim not in (1, 2) or not X.size or not y.size:
+        raise ValueError(f"X and y must have one row a sample, not shapes {X.shape} and {y.shape}.")
+    if len(X) != len(y):
+        raise ValueError(
+            f"X has {len(X)} rows but y has {len(y)}: give one target for each sample."
+        )
+    require_finite("X", X, "fill it in or drop the row")
+    require_finite("y", y, "drop the row")
+    return X, y

@@ -1,0 +1,45 @@
+"""Radial kernels, each a function of q = (distance / width)²."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxneuro.core.numerics import matmul, safe_sqrt
+
+Kernel: TypeAlias = str | Callable[[Array], Array]
+
+_LARGEST_DIRECT = 4
+
+
+def _thin_plate(q: Array) -> Array:
+    return q * jnp.log(jnp.where(q > 0, q, 1)) / 2
+
+
+def _matern(q: Array) -> Array:
+    r = safe_sqrt(5 * q)
+    return (1 + r + r * r / 3) * jnp.exp(-r)
+
+
+KERNELS: dict[str, Callable[[Array], Array]] = {
+    "gaussian": lambda q: jnp.exp(-q / 2),
+    "matern": _matern,
+    "inverse_quadratic": lambda q: 1 / (1 + q),
+    "inverse_multiquadric": lambda q: (1 + q) ** -0.5,
+    "multiquadric": lambda q: jnp.sqrt(1 + q),
+    "thin_plate": _thin_plate,
+}
+
+
+def squared_distances(
+    points: Float[Array, "*rows dim"], centres: Float[Array, "units dim"]
+) -> Float[Array, "*rows units"]:
+    """From each point to each centre, without an array of rows × units × dim."""
+    dim = centres.shape[1]
+    # Expanding the square is quicker in many dimensions, but float32 cannot spare the digits.
+    if dim <= (_LARGEST_DIRECT if points.dtype == jnp.float64 else 8 * _LARGEST_DIRECT):
+        terms = ((points[..., i, None] - centres[:, i]) ** 2 for i in range(dim))
+        return sum(terms, next(terms))
+    lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(centres**2, axis=-1)
+    return jnp.maximum(lengths - 2 * matmul(points, centres.T), 0)

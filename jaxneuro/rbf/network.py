@@ -1,0 +1,172 @@
+"""The radial basis function network."""
+
+from typing import Any, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxneuro.core.arrays import as_real, cast, float_dtype, on_device
+from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
+from jaxneuro.core.numerics import matmul
+from jaxneuro.rbf.kernels import KERNELS, Kernel, squared_distances
+from jaxneuro.rbf.rows import map_rows
+from jaxneuro.rbf.scaling import Standardiser
+
+
+class RBF(eqx.Module):
+    """`y = bias + Σ_j weights[j] kernel(|scales · (x - centres[j])|² / widths[j]²)`.
+
+    `x` and `y` are standardised on the way in and out, and the parameters are in those units.
+    A network from `fit` has its data's means and spreads; one built here has none.
+
+    Args:
+        centres: One row for each unit.
+        widths: One for each unit, or one for all.
+        weights: `[units]` for a scalar output, or `[units, outputs]`.
+        bias: Added to the output.
+        scales: How much each feature counts in a distance; 0 ignores it.
+        kernel: `"gaussian"` (`exp(-q / 2)`), `"matern"` (of order 5/2), `"inverse_quadratic"`,
+            `"inverse_multiquadric"`, `"multiquadric"`, `"thin_plate"`, or a function of `q`.
+        normalised: Divide the units' responses by their sum.
+
+    Example:
+        >>> float(RBF(centres=[[0.0]], widths=1.0, weights=[2.0], bias=1.0)(0.0))
+        3.0
+    """
+
+    centres: Float[Array, "units dim"]
+    widths: Float[Array, " units"]
+    scales: Float[Array, " dim"]
+    weights: Float[Array, "units *outputs"]
+    bias: Float[Array, "*outputs"]
+    inputs: Standardiser
+    outputs: Standardiser
+    kernel: Kernel = eqx.field(static=True)
+    normalised: bool = eqx.field(static=True)
+
+    def __init__(
+        self,
+        centres: Any,
+        widths: Any,
+        weights: Any,
+        bias: Any = 0.0,
+        *,
+        scales: Any = 1.0,
+        kernel: Kernel = "gaussian",
+        normalised: bool = False,
+    ) -> None:
+        centres, weights = as_real(centres), as_real(weights)
+        if centres.ndim != 2 or weights.ndim not in (1, 2) or len(weights) != len(centres):
+            raise ValueError(
+                f"centres must be [units, dim] and weights [units] or [units, outputs], "
+                f"not {centres.shape} and {weights.shape}."
+            )
+        require_positive("widths", widths)
+        require_kernel(kernel, normalised)
+        dtype = float_dtype(centres)
+        self.centres, self.weights = cast((centres, weights), dtype)
+        self.widths, self.scales, self.bias = (
+            jnp.broadcast_to(jnp.asarray(as_real(value), dtype), shape)
+            for value, shape in [
+                (widths, centres.shape[:1]),
+                (scales, centres.shape[1:]),
+                (bias, weights.shape[1:]),
+            ]
+        )
+        self.inputs = Standardiser.identity(centres.shape[1], dtype)
+        self.outputs = Standardiser.identity(self.bias.size, dtype)
+        self.kernel, self.normalised = kernel, normalised
+
+    @classmethod
+    def random(
+        cls, inputs: int, outputs: int | None, units: int, *, key: PRNGKeyArray, **form: Any
+    ) -> Self:
+        """An untrained layer for inputs of about unit size. `outputs=None` gives a scalar."""
+        inputs, units = require_count("inputs", inputs, 1), require_count("units", units, 1)
+        shape = (units,) if outputs is None else (units, require_count("outputs", outputs, 1))
+        centre_key, weight_key = jax.random.split(key)
+        weights = jax.random.normal(weight_key, shape) / units**0.5
+        return cls(jax.random.normal(centre_key, (units, inputs)), inputs**0.5, weights, **form)
+
+    @property
+    def units(self) -> int:
+        """The number of hidden units."""
+        return self.centres.shape[-2]
+
+    @property
+    def dimension(self) -> int:
+        """The number of input features."""
+        return self.centres.shape[-1]
+
+    @property
+    def raw_centres(self) -> Float[Array, "units dim"]:
+        """The centres in the units of the data."""
+        return self.inputs.undo(self.centres)
+
+    def __call__(self, x: Any) -> Float[Array, "*outputs"]:
+        """The output at one point, or at each along the last axis."""
+        return self._output(self.standardised(x))
+
+    def predict(self, X: Any) -> Float[Array, "rows *outputs"]:
+        """The output for each row, in memory that does not grow with rows × units."""
+        X = as_real(X)
+        X = X[:, None] if X.ndim == 1 and self.dimension == 1 else X
+        if X.ndim != 2:
+            raise ValueError(
+                f"X must have one row a sample, not shape {X.shape}: use net(x) for one."
+            )
+        require_finite("X", X)
+        return _predict(on_device(self), self.standardised(X))
+
+    def features(self, x: Any) -> Float[Array, "*rows units"]:
+        """The hidden units' responses."""
+        return self.responses(self.standardised(x))
+
+    def standardised(self, x: Any) -> Float[Array, "*rows dim"]:
+        """Inputs in the units of the centres."""
+        x = as_real(x)
+        x = x[None] if x.ndim == 0 else x
+        if x.shape[-1] != self.dimension:
+            raise ValueError(
+                f"The network takes {self.dimension} features along the last axis, "
+                f"but the input has shape {x.shape}."
+            )
+        return self.inputs.apply(x, float_dtype(x))
+
+    def responses(self, z: Float[Array, "*rows dim"]) -> Float[Array, "*rows units"]:
+        """`features` of inputs that are already standardised."""
+        centres, widths, scales = cast((self.centres, self.widths, self.scales), z.dtype)
+        q = squared_distances(z * scales, centres * scales) * (1 / (widths * widths + 1e-18))
+        if self.normalised and self.kernel == "gaussian":
+            q -= jax.lax.stop_gradient(q.min(axis=-1, keepdims=True))  # or far away all are 0
+        phi = (KERNELS[self.kernel] if isinstance(self.kernel, str) else self.kernel)(q)
+        return phi / (phi.sum(axis=-1, keepdims=True) + 1e-18) if self.normalised else phi
+
+    def combine(self, responses: Float[Array, "*rows units"]) -> Float[Array, "*rows outputs"]:
+        """The standardised outputs, always with an axis of their own."""
+        weights, bias = cast((self.weights, self.bias), responses.dtype)
+        return matmul(responses, weights.reshape(self.units, -1)) + bias.ravel()
+
+    def replace(self, **changes: Any) -> Self:
+        """The same network with some fields changed."""
+        fields = list(changes.values())
+        return eqx.tree_at(lambda net: [getattr(net, name) for name in changes], self, fields)
+
+    def _output(self, z: Array) -> Array:
+        y = self.outputs.undo(self.combine(self.responses(z)))
+        return y.reshape(z.shape[:-1] + self.bias.shape)
+
+
+def require_kernel(kernel: Kernel, normalised: bool) -> None:
+    """Refuse a kernel that does not exist, or whose responses can sum to 0."""
+    if not callable(kernel):
+        require_choice("kernel", kernel, KERNELS)
+    if normalised and kernel == "thin_plate":
+        raise ValueError("thin_plate changes sign, so it cannot be normalised: use another kernel.")
+
+
+@jax.jit
+def _predict(net: RBF, z: Array) -> Array:
+    return map_rows(net._output, z)

@@ -1,0 +1,116 @@
+"""The default fit: Adam on the hidden layer, with the weights solved exactly at every step."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxneuro.core.arrays import Scalar, parameter
+from jaxneuro.core.checks import require_count, require_positive, require_scalars
+from jaxneuro.core.numerics import matmul
+from jaxneuro.core.result import status_where
+from jaxneuro.rbf.descent import Descent, shape_of, split, with_shape
+from jaxneuro.rbf.kernel_ridge import scale_prior
+from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, placed, with_weights
+from jaxneuro.rbf.network import RBF
+from jaxneuro.rbf.ridge import SMALLEST_PENALTY, best_overlap, solve
+
+HELD_OUT = 0.125
+_BATCH_SIZE = 2048
+_MOST_STEPS, _SCALE_STEPS, _PATIENCE = 140, 20, 40
+
+
+class Projection(FitMethod):
+    """Variable projection, judged by Bayesian evidence.
+
+    The first steps learn only the features' scales and the ridge penalty, which are too few to
+    overfit. Then centres and widths move too, and are kept if held-out rows clearly gain. Last,
+    the weights are solved on all rows; a gradient of the fit flows through that solve alone.
+
+    Args:
+        learning_rate: Adam's rate for the centres and widths.
+        steps: The most steps to take; by default, fewer for larger networks.
+    """
+
+    learning_rate: Scalar = parameter(0.08)
+    steps: int | None = eqx.field(default=None, static=True)
+
+    def __check_init__(self) -> None:
+        require_scalars(learning_rate=self.learning_rate)
+        require_positive("learning_rate", self.learning_rate)
+        require_count("steps", 1 if self.steps is None else self.steps, 1)
+
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+        net, losses = self._shape(*lax.stop_gradient((self.learning_rate, net, z, t)), key)
+        fit = solve(net, z, t)
+        return Training(fit.net, *losses.T, status=status_where(jnp.isfinite(fit.error)))
+
+    def _shape(
+        self, rate: Scalar, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray
+    ) -> tuple[RBF, Array]:
+        place_key, batch_key = jax.random.split(jax.random.fold_in(key, 1))
+        rows = split(z, t, HELD_OUT, key)
+        net = placed(net, rows.learn[0], place_key, steps=5)
+        net = net.replace(widths=jnp.sqrt(net.widths * net.widths.mean()))
+        overlap, penalty = best_overlap(net, *rows.learn, place_key)
+        net = net.replace(widths=net.widths * overlap)
+        steps = int(self.steps or max(min(_MOST_STEPS, _MOST_STEPS * 192 // net.units), 40))
+        trusted = min(_SCALE_STEPS, steps // 3)
+
+        def objective(parameters: Any, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
+            penalty = SMALLEST_PENALTY + jnp.exp(parameters["penalty"])
+            loss, fitted = _minus_log_evidence(with_shape(net, parameters), z, t, penalty)
+            return loss + scale_prior(parameters["scales"]) / len(z), fitted
+
+        def adam(rate: Scalar, wait: int = 0) -> optax.GradientTransformation:
+            decay = optax.cosine_decay_schedule(1.0, steps, alpha=0.05)
+            return optax.adam(
+                lambda step: rate * decay(step) * jnp.clip((step - wait + 1) / 5, 0, 1),
+                b1=0.8,
+                b2=0.9,
+            )
+
+        rates = {"scales": adam(0.12), "penalty": adam(0.4)}
+        rates |= {"centres": adam(rate, trusted), "widths": adam(rate, trusted)}
+        optimiser = optax.partition(rates, {name: name for name in rates})  # type: ignore[arg-type]
+        margin = clear_margin(len(rows.judge[0]))
+        batch_size = max(_BATCH_SIZE, 8 * net.units)
+        descent = Descent(objective, optimiser, rows, batch_size, _PATIENCE, trusted, margin)
+        start = shape_of(net) | {"penalty": jnp.log(penalty)}
+        run = descent.run(start, net, steps, batch_key)
+        return run.state.best, run.trace
+
+
+def clear_margin(rows: int) -> float:
+    """The share by which one error must undercut another, on so many rows, to be believed."""
+    return min(1.5 / max(rows, 1) ** 0.5, 0.5)
+
+
+def _minus_log_evidence(
+    net: RBF, z: Inputs, t: Targets, penalty: Array
+) -> tuple[Array, tuple[RBF, Array]]:
+    """A stand-in with the gradient of -2/rows × the log evidence of a Gaussian prior on weights.
+
+    That is log(MSE + penalty |w|²) + log det(1 + gram / penalty) / rows. The best weights make
+    the first term stationary, so no derivative has to pass through the solve.
+    """
+    phi = net.responses(z)
+    fixed, ridge = lax.stop_gradient((phi, penalty))
+    mean, identity = fixed.mean(axis=0), jnp.eye(net.units, dtype=z.dtype)
+    centred, targets = fixed - mean, t - t.mean(axis=0)
+    gram = matmul(centred.T, centred) / len(z)
+    ridge += 1e-15 * jnp.trace(gram)
+    factor = jax.scipy.linalg.cho_factor(gram + ridge * identity)
+    inverse = jax.scipy.linalg.cho_solve(factor, identity)
+    weights = jax.scipy.linalg.cho_solve(factor, matmul(centred.T, targets) / len(z))
+    residuals = targets - matmul(centred, weights)
+    error, size = jnp.mean(residuals**2), jnp.sum(weights**2) / t.shape[1]
+    misfit = error + ridge * size + 1e-30
+    pull = matmul(centred, inverse) / len(z) - matmul(residuals, weights.T) / (misfit * t.shape[1])
+    by_penalty = size / misfit + (jnp.trace(inverse) - net.units / ridge) / len(z)
+    loss = 2 * jnp.sum(phi * pull) / len(z) + penalty * by_penalty
+    return loss, (with_weights(net, weights, t.mean(axis=0) - matmul(mean, weights)), error)

@@ -1,0 +1,147 @@
+"""Ridge least squares for the output layer, with the penalty chosen by cross-validation."""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxneuro.core.arrays import Scalar, optional_parameter
+from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
+from jaxneuro.core.numerics import argmin, matmul
+from jaxneuro.core.result import status_where
+from jaxneuro.rbf.method import FitMethod, Inputs, Responses, Targets, Training, placed, with_weights
+from jaxneuro.rbf.network import RBF
+from jaxneuro.rbf.rows import sample_rows, sum_rows
+
+# Below this, rounding a float32 network's responses would cost more than the fit gains.
+SMALLEST_PENALTY = 1e-13
+_PENALTIES = np.geomspace(SMALLEST_PENALTY, 1e2, 31)
+_OVERLAPS = np.array([0.7, 1.4, 2.8, 5.6, 11.2])
+_ROWS_FOR_WIDTHS = 2048
+
+
+class LeastSquares(FitMethod):
+    """k-means centres, k-nearest widths, and the weights that minimise `MSE + penalty |w|²`.
+
+    Args:
+        penalty: By default, the one that `criterion` likes best.
+        criterion: `"loo"` for leave-one-out, or `"gcv"` for generalised cross-validation.
+        overlap: The widths' multiplier; by default it is cross-validated too. 1 is the papers'.
+        neighbours: The `k` of the k-nearest widths.
+    """
+
+    penalty: Scalar | None = optional_parameter()
+    criterion: str = eqx.field(default="loo", static=True)
+    overlap: Scalar | None = optional_parameter()
+    neighbours: int = eqx.field(default=2, static=True)
+
+    def __check_init__(self) -> None:
+        require_scalars(penalty=self.penalty, overlap=self.overlap)
+        require_positive("overlap", self.overlap)
+        require_positive("penalty", None if self.penalty is None else self.penalty + 1e-300)
+        require_choice("criterion", self.criterion, ("loo", "gcv"))
+        require_count("neighbours", self.neighbours, 1)
+
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+        net = placed(net, z, key, self.neighbours)
+        overlap = best_overlap(net, z, t, key)[0] if self.overlap is None else self.overlap
+        fit = solve(net.replace(widths=net.widths * overlap), z, t, self.penalty, self.criterion)
+        status = status_where(jnp.isfinite(fit.error))
+        return Training(fit.net, fit.error[None], fit.score[None], status=status)
+
+
+class Moments(NamedTuple):
+    """Means and covariances of the responses and targets: all that a ridge fit needs."""
+
+    response_mean: Float[Array, " units"]
+    target_mean: Float[Array, " outputs"]
+    gram: Float[Array, "units units"]
+    cross: Float[Array, "units outputs"]
+
+    def solve(self, penalty: Array) -> tuple[Array, Array]:
+        """The weights and the bias, which is not penalised."""
+        # The second term keeps the matrix positive in spite of rounding, whatever the kernel.
+        ridge = penalty + 1e-15 * jnp.trace(self.gram) + 1e-30
+        factor = jax.scipy.linalg.cho_factor(self.gram + ridge * jnp.eye(len(self.gram)))
+        weights = jax.scipy.linalg.cho_solve(factor, self.cross)
+        return weights, self.target_mean - matmul(self.response_mean, weights)
+
+
+class Solved(NamedTuple):
+    """A network with its output layer solved."""
+
+    net: RBF
+    error: Float[Array, ""]
+    score: Float[Array, ""]  # the cross-validated error
+    penalty: Float[Array, ""]
+
+
+def moments(respond: Responses, z: Inputs, t: Targets) -> Moments:
+    """Measure the data in one pass."""
+    # Wide units vary little about their mean, so a rough one is taken out before squaring.
+    rough = lax.stop_gradient(respond(z[:: max(len(z) // 64, 1)]).mean(axis=0))
+    target_mean = t.mean(axis=0)
+
+    def sums(present: Array, z: Inputs, t: Targets) -> tuple[Array, Array, Array]:
+        phi = present * (respond(z) - rough)
+        return phi.sum(axis=0), matmul(phi.T, phi), matmul(phi.T, t - target_mean)
+
+    rest, square, cross = (total / len(z) for total in sum_rows(sums, z, t))
+    return Moments(rough + rest, target_mean, square - jnp.outer(rest, rest), cross)
+
+
+def solve(
+    net: RBF, z: Inputs, t: Targets, penalty: Scalar | None = None, criterion: str = "loo", gates: Array | None = None
+) -> Solved:
+    """Fit the output layer of `net`. Gradients treat a chosen penalty as fixed.
+
+    A unit whose entry in `gates` is 0 is left out, and gets a weight of 0.
+    """
+    respond = Responses(net, gates)
+    measured = moments(respond, z, t)
+    penalties = jnp.asarray(_PENALTIES if penalty is None else [penalty], z.dtype)
+    errors, scores = _errors(*lax.stop_gradient((respond, z, t, measured, penalties)), criterion)
+    scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
+    best = len(scores) - 1 - argmin(scores[::-1])  # of equals, the smoothest
+    net = with_weights(net, *measured.solve(penalties[best]))
+    return Solved(net, errors[best], scores[best], penalties[best])
+
+
+def best_overlap(net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> tuple[Array, Array]:
+    """The multiplier of the widths with the lowest leave-one-out error, and its penalty."""
+    net, (z, t) = lax.stop_gradient(
+        (net, sample_rows(key, max(_ROWS_FOR_WIDTHS, 4 * net.units), z, t))
+    )
+    overlaps = jnp.asarray(_OVERLAPS, z.dtype)
+    scores, penalties = lax.map(
+        lambda k: solve(net.replace(widths=k * net.widths), z, t)[2:], overlaps
+    )
+    return overlaps[argmin(scores)], penalties[argmin(scores)]
+
+
+def _errors(
+    respond: Responses, z: Inputs, t: Targets, measured: Moments, penalties: Array, criterion: str
+) -> tuple[Array, Array]:
+    """The training and cross-validated errors at every penalty, from one decomposition."""
+    rows = len(z)
+    variances, axes = jnp.linalg.eigh(measured.gram)
+    variances = jnp.maximum(variances, 0)
+    inverses = 1 / (variances[:, None] + penalties + 1e-15 * variances.sum() + 1e-30)
+    weights = inverses[..., None] * matmul(axes.T, measured.cross)[:, None]
+
+    def sums(present: Array, z: Inputs, t: Targets) -> tuple[Array, Array]:
+        phi = matmul(respond(z) - measured.response_mean, axes)
+        residuals = (t - measured.target_mean)[:, None] - matmul(phi, weights)
+        squares = present * jnp.mean(residuals**2, axis=-1)
+        if criterion == "loo":
+            leverages = present * (1 + matmul(phi**2, inverses)) / rows
+        else:
+            leverages = (1 + matmul(variances, inverses)) / rows
+        return squares.sum(axis=0), jnp.sum(squares / jnp.maximum(1 - leverages, 1e-9) ** 2, axis=0)
+
+    errors, scores = sum_rows(sums, z, t)
+    return errors / rows, scores / rows

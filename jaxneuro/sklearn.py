@@ -1,0 +1,53 @@
+"""A scikit-learn estimator. It needs the `sklearn` extra."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+
+from jaxneuro import rbf
+
+
+class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """`jaxneuro.rbf.fit` as a regressor, in float64. The fitted network is `net_`.
+
+    Args:
+        method: How to fit, as for `fit`.
+        units: The number of hidden units; by default it is chosen.
+        kernel: As for `RBF`.
+        normalised: As for `RBF`.
+        random_state: A seed, a `RandomState`, or `None`.
+    """
+
+    def __init__(
+        self,
+        method: rbf.FitMethod | None = None,
+        units: int | None = None,
+        kernel: Any = "gaussian",
+        normalised: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.units = units
+        self.kernel = kernel
+        self.normalised = normalised
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the network."""
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
+        key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
+        form = {"units": self.units, "kernel": self.kernel, "normalised": self.normalised}
+        with jax.enable_x64(True):
+            # As NumPy arrays, the parameters keep their digits through pickling.
+            self.net_ = jax.device_get(rbf.fit(X, y, self.method, key=key, **form))
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The network's output for each row."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, dtype=np.float64)
+        with jax.enable_x64(True):
+            return np.array(self.net_.predict(X))

@@ -1,0 +1,154 @@
+"""The self-adaptive chaotic particle swarm of Zhang, Tian and Han (2015)."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxneuro.core.arrays import Scalar, parameter, select
+from jaxneuro.core.numerics import argmin, safe_sqrt
+from jaxneuro.swarm.base import Points, SwarmState, Values
+from jaxneuro.swarm.pso import PSO, Particles, remember
+
+_MOVE, _VARY, _CHAOS = range(3)
+
+
+class _Flock(NamedTuple):
+    """The particles, and what the points now being evaluated are for."""
+
+    x: Points
+    values: Values
+    particles: Particles
+    spread: Float[Array, ""]
+    stagnant: Bool[Array, ""]
+    phase: Int[Array, ""]
+    owners: Int[Array, " particles"]  # the particle that each point may replace
+    velocities: Points  # and the velocity that would come with it
+
+
+class SACPSO(PSO):
+    """PSO with falling coefficients, mutation, crossover, and a chaotic search on stagnation.
+
+    Each step evaluates `particles` points: the moved swarm; then mutants and children of the
+    particles that are worse than average, kept only if better; then, if the swarm has stagnated,
+    a logistic sequence started at the best point, whose best replaces a random particle.
+
+    Args:
+        alpha: A mutation is `alpha · c · (upper - lower) · N(0, 1)`, where the concentration `c`
+            is the share of particles that tie with the best.
+        stagnation: The swarm has stagnated when the variance of its values, normalised as in the
+            paper, changes by less than this in one move.
+        tie: How near the best a value ties with it, as a share of the gap from best to average.
+        schedules: Let `w`, `c1` and `c2` fall; else they stay midway between their two ends.
+        chaos: Use the chaotic search.
+        mutation: Use mutation.
+        crossover: Use crossover.
+    """
+
+    w: Scalar = parameter(0.9)
+    c1: Scalar = parameter(2.0)
+    c2: Scalar = parameter(2.0)
+    w_end: Scalar = parameter(0.1)
+    c1_end: Scalar = parameter(1.5)
+    c2_end: Scalar = parameter(1.5)
+    alpha: Scalar = parameter(0.1)
+    stagnation: Scalar = parameter(0.01)
+    tie: Scalar = parameter(0.01)
+    schedules: bool = eqx.field(default=True, static=True)
+    chaos: bool = eqx.field(default=True, static=True)
+    mutation: bool = eqx.field(default=True, static=True)
+    crossover: bool = eqx.field(default=True, static=True)
+
+    def begin(self, state: SwarmState, key: PRNGKeyArray) -> tuple[Points, Any]:
+        x, particles = super().begin(state, key)
+        unknown, owners = particles.best_value, jnp.arange(len(x), dtype=jnp.int32)
+        rest = unknown[0], jnp.asarray(False), jnp.int32(_MOVE), owners, particles.velocity
+        return x, _Flock(x, unknown, particles, *rest)
+
+    def advance(self, state: SwarmState, values: Values, key: PRNGKeyArray) -> tuple[Points, Any]:
+        flock = self._take_in(state.memory, state.points, values)
+        vary = (flock.phase == _MOVE) & (self.mutation or self.crossover)
+        chaos = (flock.phase != _CHAOS) & flock.stagnant & self.chaos
+        phase = jnp.where(vary, _VARY, jnp.where(chaos, _CHAOS, _MOVE)).astype(jnp.int32)
+        proposers = [self._move, self._vary, self._chaos]
+        branches = [lambda propose=propose: propose(state, flock, key) for propose in proposers]
+        points, owners, velocities = lax.switch(phase, branches)
+        return points, flock._replace(phase=phase, owners=owners, velocities=velocities)
+
+    def _take_in(self, flock: _Flock, points: Points, values: Values) -> _Flock:
+        """Give each particle the best point proposed for it, if its phase's rule allows."""
+        proposed = flock.owners == jnp.arange(len(points))[:, None]
+        order = jnp.minimum(values, jnp.finfo(values.dtype).max)
+        pick = argmin(jnp.where(proposed, order, jnp.inf), 1)
+        taken = proposed.any(axis=1) & ((flock.phase != _VARY) | (values[pick] < flock.values))
+        offered = points[pick], values[pick], flock.velocities[pick]
+        x, values, velocity = select(taken, offered, (flock.x, flock.values, flock.particles.velocity))
+        particles = remember(flock.particles._replace(velocity=velocity), x, values)
+        spread = _spread(values)
+        tested = spread, jnp.abs(spread - flock.spread) < self.stagnation
+        spread, stagnant = select(flock.phase == _MOVE, tested, (flock.spread, flock.stagnant))
+        return flock._replace(x=x, values=values, particles=particles, spread=spread, stagnant=stagnant)
+
+    def _move(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+        if not self.schedules:
+            state = eqx.tree_at(lambda s: (s.round, s.rounds), state, (jnp.int32(1), jnp.int32(2)))
+        x, particles = self.move(state, flock.x, flock.particles, key)
+        return x, jnp.arange(len(x), dtype=jnp.int32), particles.velocity
+
+    def _vary(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+        noise_key, mate_key, blend_key = jax.random.split(key, 3)
+        slots, both = jnp.arange(len(flock.x)), self.mutation and self.crossover
+        best, average = flock.values.min(), _average(flock.values)
+        worst_first = jnp.argsort(-lax.stop_gradient(flock.values)).astype(jnp.int32)
+        laggards = jnp.maximum(jnp.sum(flock.values > average), 1)
+        owners = worst_first[slots // (1 + both) % laggards]
+        x, velocity = flock.x[owners], flock.particles.velocity[owners]
+
+        concentration = jnp.mean(flock.values <= best + self.tie * (average - best), dtype=x.dtype)
+        noise = jax.random.normal(noise_key, x.shape, x.dtype)
+        mutant = x + self.alpha * concentration * (state.upper - state.lower) * noise, velocity
+
+        # A lone laggard would have only itself to mate with.
+        mates = worst_first[jax.random.randint(mate_key, slots.shape, 0, jnp.maximum(laggards, 2), jnp.int32)]
+        delta = jax.random.uniform(blend_key, (len(x), 1), x.dtype)
+        heading = velocity + flock.particles.velocity[mates]
+        speed, length = (safe_sqrt(jnp.sum(v * v, axis=1, keepdims=True)) for v in (velocity, heading))
+        child = delta * x + (1 - delta) * flock.x[mates], heading * speed / jnp.where(length > 0, length, 1)
+
+        mutated = slots % 2 == 0 if both else jnp.asarray(self.mutation)
+        points, velocities = select(mutated, mutant, child)
+        return points, owners, velocities
+
+    def _chaos(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+        sequence_key, owner_key = jax.random.split(key)
+        count, width = len(flock.x), state.upper - state.lower
+        start = (state.x - state.lower) / jnp.where(width > 0, width, 1)
+        points = state.lower + width * logistic_sequence(start, count, sequence_key)
+        owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
+        velocity = jnp.broadcast_to(flock.particles.velocity[owner], points.shape)
+        return points, jnp.full(count, owner), velocity
+
+
+def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
+    """Iterate `z <- 4 z (1 - z)`, nudged by 1e-4 so that it cannot fall onto a point or a cycle."""
+
+    def iterate(z: Array, nudge: Array) -> tuple[Array, Array]:
+        z = 4 * z * (1 - z) * (1 - 1e-4) + 1e-4 * nudge
+        return z, z
+
+    nudges = jax.random.uniform(key, (count, *start.shape), start.dtype)
+    return lax.scan(iterate, lax.stop_gradient(start), nudges)[1]
+
+
+def _average(values: Values) -> Float[Array, ""]:
+    finite = jnp.isfinite(values)
+    return jnp.where(finite, values, 0).sum() / jnp.maximum(finite.sum(), 1)
+
+
+def _spread(values: Values) -> Float[Array, ""]:
+    """The paper's s² = Σ ((f - mean) / max(1, max |f - mean|))², over the finite values."""
+    deviations = jnp.where(jnp.isfinite(values), values - _average(values), 0)
+    return jnp.sum((deviations / jnp.maximum(jnp.abs(deviations).max(), 1)) ** 2)
