@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import hopfield, maps, problems, rbf, swarm
+from jaxneuro import control, fuzzy, hopfield, maps, problems, rbf, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run, run
 from jaxneuro.core.result import Result, Status
@@ -23,6 +23,8 @@ __all__ = [
     "Sweep",
     "System",
     "Trials",
+    "control",
+    "fuzzy",
     "hopfield",
     "maps",
     "minimize",

@@ -10,7 +10,7 @@ import jax
 
 import jaxneuro as jn
 
-STUDY_NAMES = ("hopfield", "chaos-control")
+STUDY_NAMES = ("hopfield", "chaos-control", "sacpso-rbf", "fuzzy")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

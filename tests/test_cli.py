@@ -48,6 +48,8 @@ def test_every_study_is_offered():
     [
         ("hopfield", "camel: end point, dt = 0.2", "-0.0898, 0.7127"),
         ("chaos-control", "period doublings in a", "0.3675, 0.9125, 1.0259, 1.0511"),
+        ("sacpso-rbf", "Schwefel 1.2, 2-D, ±100", "swarm 0.0"),
+        ("fuzzy", "counterexample, lukasiewicz", "the output moves by 0.020"),
     ],
 )
 def test_reproduce_writes_a_table_and_figures(study, quantity, measured, tmp_path, capsys):

@@ -19,6 +19,7 @@ from tqdm.auto import tqdm
 
 from jaxneuro.core.arrays import on_device, size_in_bytes, x64_enabled
 from jaxneuro.core.checks import require_count, require_memory
+from jaxneuro.core.compiling import compiler_options
 from jaxneuro.core.footprint import Footprint, footprint
 from jaxneuro.core.progress import ProgressBar
 from jaxneuro.core.tracing import is_plain_call
@@ -31,8 +32,6 @@ _ACCELERATOR_PEAK_BYTES = 2**28
 _SIMD_LANES = 16
 _TASK_OUTPUT_BYTES = 2**23
 _TASKS_PER_WORKER = 8
-# XLA stops at 256-bit vectors unless told otherwise; CPUs without wider ones ignore this.
-_CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
 
 
 def each(fn: Callable[..., PyTree], *batches: PyTree) -> PyTree:
@@ -199,8 +198,8 @@ _traced_task = jax.jit(_task, static_argnums=(2, 3, 4))
 
 @functools.lru_cache(maxsize=128)
 def _compile(form: _Form, plan: Plan) -> Any:
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
-    return _traced_task.lower(form.arrays, np.int32(0), form, plan, None).compile(options)
+    lowered = _traced_task.lower(form.arrays, np.int32(0), form, plan, None)
+    return lowered.compile(compiler_options())
 
 
 def _run_tasks(arrays: list[Array], form: _Form, plan: Plan) -> Generator[tuple[int, PyTree]]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxneuro.core.arrays import cast, float_dtype, is_real, is_traced, x64_enabled
+from jaxneuro.core.arrays import cast, float_dtype, is_real, is_traced, on_device, x64_enabled
 from jaxneuro.core.isolation import FEW_INPUTS
 from jaxneuro.core.tracing import hoist, is_plain_call
 
@@ -67,3 +67,16 @@ def narrowed(tree: Outcome, dtype: DTypeLike) -> Outcome:
         return leaf
 
     return jax.tree.map(convert, cast(tree, dtype))
+
+
+def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
+    """`compute(*arguments)`, in float64 if `needed`, and handed back with all its digits."""
+    if not needed:
+        return compute(*on_device(arguments))
+    x64 = x64_enabled()
+    with jax.enable_x64(True):
+        result = compute(*cast(arguments, jnp.float64))
+    # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
+    if x64 or is_traced(result):
+        return result
+    return jax.tree.map(lambda x: np.asarray(x) if is_real(x) else x, result)

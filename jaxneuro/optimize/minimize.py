@@ -10,12 +10,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.chunks import compute, each
+from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result
 from jaxneuro.optimize.defaults import default_method, polish_steps, polisher
 from jaxneuro.optimize.trials import Runs, require_method
 from jaxneuro.problems import Method, Problem
 from jaxneuro.problems.external import External
-from jaxneuro.problems.problem import exactly
 
 
 class Solution(Result):

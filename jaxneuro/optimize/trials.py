@@ -12,11 +12,11 @@ from jaxneuro.core.checks import require_count
 from jaxneuro.core.chunks import Job, compute, each
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated_batch
+from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.system import System
 from jaxneuro.problems import Method, Problem, Search
 from jaxneuro.problems.external import External
-from jaxneuro.problems.problem import exactly
 
 # Fewer runs than this along the last axis would leave the CPU's vectors half empty.
 _FEWEST_LANES = 8

@@ -1,26 +1,12 @@
 """Plots. Each takes an optional `ax`, and returns the axes that it drew on."""
 
+from jaxneuro.plot.control import control
+from jaxneuro.plot.images import recall, sample_photograph
 from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, orbits
 from jaxneuro.plot.networks import activation, landscape, tour
 from jaxneuro.plot.rbf import centres, fit, losses
-from jaxneuro.plot.series import energy, states
+from jaxneuro.plot.series import convergence, energy, states
 from jaxneuro.plot.style import panels
 from jaxneuro.plot.sweeps import sweep
 
-__all__ = [
-    "activation",
-    "attractor",
-    "basins",
-    "bifurcation",
-    "centres",
-    "energy",
-    "exponents",
-    "fit",
-    "landscape",
-    "losses",
-    "orbits",
-    "panels",
-    "states",
-    "sweep",
-    "tour",
-]
+__all__ = ['activation', 'attractor', 'basins', 'bifurcation', 'centres', 'control', 'convergence', 'energy', 'exponents', 'fit', 'landscape', 'losses', 'orbits', 'panels', 'recall', 'sample_photograph', 'states', 'sweep', 'tour']

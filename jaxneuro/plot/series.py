@@ -32,3 +32,25 @@ def states(
 def energy(run: Any, *, ax: Axes | None = None, every: int = 1, **style: Any) -> Axes:
     """The energy against the step, from a run with `record=network.energy`."""
     return states(run, ax=ax, label="energy", every=every, **style)
+
+
+def convergence(
+    result: Any, *, ax: Axes | None = None, label: str | None = None, optimum: float | None = None
+) -> Axes:
+    """The history of `minimize`, or the median and quartiles of that of `trials`.
+
+    Given the `optimum`, it shows the gap to it on a logarithmic axis.
+    """
+    if result.history is None:
+        raise ValueError("This result has no history: ask for it with history=True.")
+    ax = labelled(ax, "step", "best value" if optimum is None else "best value - optimum")
+    runs = np.atleast_2d(result.history) - (optimum or 0)
+    low, middle, high = np.quantile(runs, [0.25, 0.5, 0.75], axis=0, method="nearest")
+    steps = np.arange(1, len(middle) + 1)
+    (line,) = ax.plot(steps, middle, label=label)
+    ax.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    if optimum is not None:
+        ax.set_yscale("log")
+    if label:
+        legend(ax)
+    return ax

@@ -10,8 +10,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import as_parameter
+from jaxneuro.core.precision import exactly
 from jaxneuro.problems.box import Box
-from jaxneuro.problems.problem import exactly
 
 
 class External(Box):

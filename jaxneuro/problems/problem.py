@@ -4,12 +4,10 @@ import abc
 from typing import Any, ClassVar
 
 import equinox as eqx
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import cast, is_real, is_traced, on_device, x64_enabled
+from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.system import System
 
 
@@ -104,16 +102,3 @@ def outgrows_float32(weights: Any, largest_sum: Any) -> bool:
         return False
     weights = np.asarray(weights)
     return bool(largest_sum(np.abs(weights)) >= 2**24 and np.all(weights == np.rint(weights)))
-
-
-def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
-    """`compute(*arguments)`, in float64 if `needed` whatever the caller's x64 flag."""
-    if not needed:
-        return compute(*on_device(arguments))
-    x64 = x64_enabled()
-    with jax.enable_x64(True):
-        result = compute(*cast(arguments, jnp.float64))
-    # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
-    if x64 or is_traced(result):
-        return result
-    return jax.tree.map(lambda x: np.asarray(x) if is_real(x) else x, result)

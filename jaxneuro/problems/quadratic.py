@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, widen
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.numerics import matmul
-from jaxneuro.problems.problem import Problem, exactly, outgrows_float32
+from jaxneuro.core.precision import exactly
+from jaxneuro.problems.problem import Problem, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
 
 

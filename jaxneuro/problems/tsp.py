@@ -13,7 +13,8 @@ from scipy.spatial.distance import cdist, pdist
 from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite, require_memory, require_scalars
 from jaxneuro.core.numerics import matmul, safe_sqrt
-from jaxneuro.problems.problem import Problem, exactly, outgrows_float32
+from jaxneuro.core.precision import exactly
+from jaxneuro.problems.problem import Problem, outgrows_float32
 
 _TEN_CITIES = (
     (0.4, 0.4439),

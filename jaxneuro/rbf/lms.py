@@ -12,7 +12,15 @@ from jaxneuro.core.checks import require_count, require_positive, require_scalar
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.rbf.descent import shuffled
-from jaxneuro.rbf.method import FitMethod, Inputs, Responses, Targets, Training, placed, with_weights
+from jaxneuro.rbf.method import (
+    FitMethod,
+    Inputs,
+    Responses,
+    Targets,
+    Training,
+    placed,
+    with_weights,
+)
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.rows import map_rows
 

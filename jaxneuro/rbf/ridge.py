@@ -13,7 +13,15 @@ from jaxneuro.core.arrays import Scalar, optional_parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
 from jaxneuro.core.numerics import argmin, matmul
 from jaxneuro.core.result import status_where
-from jaxneuro.rbf.method import FitMethod, Inputs, Responses, Targets, Training, placed, with_weights
+from jaxneuro.rbf.method import (
+    FitMethod,
+    Inputs,
+    Responses,
+    Targets,
+    Training,
+    placed,
+    with_weights,
+)
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.rows import sample_rows, sum_rows
 

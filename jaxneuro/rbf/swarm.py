@@ -23,9 +23,9 @@ from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import solve
 from jaxneuro.rbf.rows import sample_rows
 
-_MOST_ROWS = 2048  # in a particle's fitness
+_MOST_ROWS = 1024  # in a particle's fitness
 _NARROWEST, _WIDEST = 0.1, 30.0  # times the typical distance from the data's centre
-_COST_OF_A_NUMBER = 2.0
+_ROWS_TIMES_STEPS = 200_000
 
 
 class Swarm(FitMethod):
@@ -37,7 +37,7 @@ class Swarm(FitMethod):
 
     Args:
         method: The swarm; by default `SACPSO(particles=30)`.
-        steps: Its rounds.
+        steps: Its rounds; by default 2,500, or fewer with many rows or with LMS weights.
         fitness: `"loo"` is the leave-one-out error, raised for every number that the swarm
             chose. `"training"` is the paper's training error, which overfits.
         weights: `"ridge"` solves them; `"lms"` learns them as the paper does, and goes with
@@ -46,13 +46,13 @@ class Swarm(FitMethod):
     """
 
     method: swarm.Swarm = eqx.field(default_factory=lambda: swarm.SACPSO(particles=30))
-    steps: int = eqx.field(default=300, static=True)
+    steps: int | None = eqx.field(default=None, static=True)
     fitness: str = eqx.field(default="loo", static=True)
     weights: str = eqx.field(default="ridge", static=True)
     refine: bool = eqx.field(default=False, static=True)
 
     def __check_init__(self) -> None:
-        require_count("steps", self.steps, 1)
+        require_count("steps", 1 if self.steps is None else self.steps, 1)
         require_choice("fitness", self.fitness, ("loo", "training"))
         require_choice("weights", self.weights, ("ridge", "lms"))
         if self.weights == "lms" and self.fitness == "loo":
@@ -69,8 +69,10 @@ class Swarm(FitMethod):
         sample = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t))
         box = Box(lambda particle: self._judge(*_decode(net, particle), *sample, fit_key)[1], *_bounds(net, sample[0]))
         start = _starts(net, sample[0], self.method.batch_size(len(box.lower)), start_key)
-        state = self.method.init(box, key=swarm_key, steps=self.steps, start=start)
-        run = drive(self.method.system(box, self.steps), state, self.steps, record=True)
+        affordable = _ROWS_TIMES_STEPS // (len(sample[0]) * (10 if self.weights == "lms" else 1))
+        steps = int(self.steps or min(max(affordable, 100), 2500))
+        state = self.method.init(box, key=swarm_key, steps=steps, start=start)
+        run = drive(self.method.system(box, steps), state, steps, record=True)
         net, gates = _decode(net, run.state.x)
         best = self._judge(net, gates, z, t, fit_key)
         if self.refine:
@@ -101,7 +103,8 @@ class Swarm(FitMethod):
             net, _, left_out, _ = solve(net, z, t, gates=gates)
             # Leaving a row out does not unchoose the centres and widths, so they are paid for.
             chosen = gates.sum() * (net.dimension + 1)
-            fitness = left_out * jnp.exp(_COST_OF_A_NUMBER * chosen / t.size)
+            price = 1 + 3 * jnp.minimum(left_out, 1)  # dearer where there is noise to chase
+            fitness = left_out * jnp.exp(price * chosen / t.size)
         return net.replace(weights=net.weights * widen(gates, net.weights)), fitness
 
 

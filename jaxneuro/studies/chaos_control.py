@@ -6,19 +6,58 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 import jaxneuro as jn
-from jaxneuro import maps, plot
+from jaxneuro import control, maps, plot
 from jaxneuro.studies.report import Report, Row, numbers
 
 HENON = maps.OGYHenon(a=1.4, b=0.3)
 START = (0.1, 0.1)
+BOUNDS, STARTS = (0.01, 0.05, 0.2), 1000
 
 
 def study(key: PRNGKeyArray) -> Report:
-    """Analyse the map as the paper does."""
+    """Analyse the map, and then control it, as the paper does."""
     fixed_points = maps.periodic_orbits(HENON, 1, START, key=key)
-    rows, figure = _analysis(fixed_points)
-    remarks = ["The paper's eigenvalues come from the Jacobian of the map's other form."]
-    return Report("Chaos control of the Hénon map", rows, remarks, {"analysis": figure})
+    analysis_rows, analysis_figure = _analysis(fixed_points)
+    control_rows, control_figure = _control(fixed_points[0], key)
+    remarks = [
+        "The paper's eigenvalues come from the Jacobian of the map's other form, and its gain is",
+        f"the one for a = 1.29. Capture is the mean, over {STARTS:,} starts on the attractor, of the",
+        "steps until the state stays within 1e-3 of A.",
+    ]
+    figures = {"analysis": analysis_figure, "control": control_figure}
+    return Report("Chaos control of the Hénon map", analysis_rows + control_rows, remarks, figures)
+
+
+def _control(target: maps.Orbit, key: PRNGKeyArray) -> tuple[list[Row], Any]:
+    def controllers(bound: float) -> dict[str, control.Controller]:
+        linear = control.ogy(HENON, "a", target, max_perturbation=bound)
+        return {
+            "OGY": linear,
+            "RBF copy": control.imitate(linear, key=key),
+            "learnt RBF": control.learn(HENON, "a", target, max_perturbation=bound, key=key),
+            "targeting": control.targeting(HENON, "a", target, max_perturbation=bound),
+        }
+
+    by_bound = {bound: controllers(bound) for bound in BOUNDS}
+    starts = maps.trajectory(HENON, START, 50 * STARTS, burn_in=100, every=50).trace
+    widest: Any = by_bound[max(BOUNDS)]
+    example = control.simulate(HENON, widest["RBF copy"], START, 300, start=100)
+    offset = np.abs(example.state - target.points[0]).max()
+    rows = [
+        Row("OGY gain", "1.840, -0.30", numbers(widest["OGY"].gain)),
+        Row("RBF control from step 100", "holds A", f"captured in {example.capture_time:.0f} steps; ends {offset:.0e} from A"),
+    ]
+    figure, axes = plot.panels(1, 3, size=(4.4, 3.6))
+    plot.control(example, ax=axes[0], start=100).set_title("The RBF controller")
+    plot.control(example, ax=axes[1], start=100, show="perturbation").set_title("Its perturbation")
+    for name, steps in {"OGY": 12_000, "RBF copy": 12_000, "learnt RBF": 2000, "targeting": 200}.items():
+        runs = (control.simulate(HENON, by_bound[b][name], starts, steps, record=False) for b in BOUNDS)
+        means = [float(run.capture_time.mean()) for run in runs]
+        rows.append(Row(f"capture at bounds {numbers(BOUNDS, 2)}: {name}", "not given", numbers(means, 1)))
+        axes[2].loglog(BOUNDS, means, "x--" if name == "RBF copy" else "o-", label=name)
+    axes[2].set(xlabel="bound on the perturbation", ylabel="mean steps to capture", title="Capture")
+    axes[2].legend(fontsize="small")
+    return rows, figure
 
 
 def _analysis(fixed_points: maps.Orbits) -> tuple[list[Row], Any]:

@@ -1,6 +1,7 @@
 """What every swarm shares: the init / ask / tell protocol, and its life as a system."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -10,10 +11,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import as_real, cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.numerics import argmin
+from jaxneuro.core.numerics import argmin, fast_key
 from jaxneuro.problems import Box, Method, Search
 
 Points = Float[Array, "particles dim"]
+Columns = Float[Array, "dim particles"]  # the CPU vectorises best along the swarm
 Values = Float[Array, " particles"]
 
 
@@ -23,7 +25,6 @@ class SwarmState(eqx.Module):
     Attributes:
         x: The best point so far.
         value: Its value; infinite until a point with a finite value has been told.
-        points: The points to evaluate next.
         round: The rounds told so far.
         rounds: The rounds over which schedules run.
         memory: Whatever else the method keeps.
@@ -31,7 +32,6 @@ class SwarmState(eqx.Module):
 
     x: Float[Array, " dim"]
     value: Float[Array, ""]
-    points: Points
     lower: Float[Array, " dim"]
     upper: Float[Array, " dim"]
     round: Int[Array, ""]
@@ -64,12 +64,16 @@ class Swarm(Method):
         """Points to a round."""
 
     @abc.abstractmethod
-    def begin(self, state: SwarmState, key: PRNGKeyArray) -> tuple[Points, PyTree]:
-        """The first points and memory, given a state whose points are spread over the box."""
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> PyTree:
+        """The first memory, given points spread over the box."""
 
     @abc.abstractmethod
-    def advance(self, state: SwarmState, values: Values, key: PRNGKeyArray) -> tuple[Points, PyTree]:
-        """The next points and memory. The state's best already takes `values` into account."""
+    def propose(self, state: SwarmState) -> Columns:
+        """The next points, read from the memory."""
+
+    @abc.abstractmethod
+    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> PyTree:
+        """The next memory. The state's best already takes `values` into account."""
 
     def init(self, box: Any, *, key: PRNGKeyArray, steps: int = 1000, start: Any = None) -> SwarmState:
         """Start a swarm.
@@ -89,23 +93,23 @@ class Swarm(Method):
         start = jnp.asarray(as_real(start), lower.dtype)
         if start.shape != shape:
             raise ValueError(f"start must have shape {shape}, one row a particle, not {start.shape}.")
-        # The default generator would take most of a swarm's time on the CPU.
-        stream = jax.random.wrap_key_data(jax.random.bits(stream_key, (1,), jnp.uint32), impl="philox2x32")
         clock = jnp.int32(0), jnp.int32(max(require_count("steps", steps), 1))
         worst = jnp.asarray(jnp.inf, lower.dtype)
-        state = SwarmState(start[0], worst, start, lower, upper, *clock, stream, None)
-        return _onward(state, *cast(self, lower.dtype).begin(state, begin_key))
+        start = jnp.clip(start, lower, upper)
+        state = SwarmState(start[0], worst, lower, upper, *clock, fast_key(stream_key), None)
+        memory = cast(self, lower.dtype).begin(state, start, begin_key)
+        return dataclasses.replace(state, memory=memory)
 
     def ask(self, state: SwarmState) -> Points:
         """The points to evaluate, all inside the box."""
-        return state.points
+        return _ask(self, state)
 
     def tell(self, state: SwarmState, values: Any) -> SwarmState:
         """Take in the points' values. NaN counts as worse than any number."""
-        values = as_real(values)
-        if values.shape != state.points.shape[:1]:
+        values, count = as_real(values), self.batch_size(len(state.x))
+        if values.shape != (count,):
             raise ValueError(
-                f"values must hold one number for each of the {len(state.points)} points asked, "
+                f"values must hold one number for each of the {count} points asked, "
                 f"not have shape {values.shape}."
             )
         return _tell(self, state, values)
@@ -136,7 +140,7 @@ class SwarmSearch(Search):
         return self.method.init(self.problem, key=key, steps=self.steps)
 
     def step(self, state: SwarmState) -> SwarmState:
-        return self.method.tell(state, self.problem.values(self.method.ask(state)))
+        return self.method.tell(state, jax.vmap(self.problem.value, in_axes=1)(_inside(self.method, state)))
 
     def answer(self, state: SwarmState) -> tuple[Array, Array, Bool[Array, ""]]:
         return state.x, state.value, jnp.asarray(True)
@@ -150,17 +154,23 @@ class SwarmSearch(Search):
         return jnp.asarray(False)  # the box holds every particle
 
 
+def _inside(method: Swarm, state: SwarmState) -> Columns:
+    points, lower = method.propose(state), state.lower[:, None]
+    # Written so that a NaN, too, ends on a wall.
+    return jnp.minimum(jnp.where(points > lower, points, lower), state.upper[:, None])
+
+
+@jax.jit
+def _ask(method: Swarm, state: SwarmState) -> Points:
+    return _inside(method, state).T
+
+
 @jax.jit
 def _tell(method: Swarm, state: SwarmState, values: Values) -> SwarmState:
     values = jnp.where(jnp.isnan(values), jnp.inf, values).astype(state.x.dtype)
-    best = argmin(values)
-    better = values[best] < state.value
-    x, value = jnp.where(better, state.points[best], state.x), jnp.minimum(values[best], state.value)
-    state = eqx.tree_at(lambda s: (s.x, s.value, s.round), state, (x, value, state.round + 1))
+    points, best = _inside(method, state), argmin(values)
+    x = jnp.where(values[best] < state.value, points[:, best], state.x)
+    value = jnp.minimum(values[best], state.value)
+    state = dataclasses.replace(state, x=x, value=value, round=state.round + 1)
     key = jax.random.fold_in(state.key, state.round)
-    return _onward(state, *cast(method, x.dtype).advance(state, values, key))
-
-
-def _onward(state: SwarmState, points: Points, memory: PyTree) -> SwarmState:
-    inside = jnp.fmin(jnp.fmax(points, state.lower), state.upper)  # these also catch a NaN
-    return SwarmState(**vars(state) | {"points": inside, "memory": memory})
+    return dataclasses.replace(state, memory=cast(method, x.dtype).advance(state, points, values, key))

@@ -12,9 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.numerics import matmul
-from jaxneuro.swarm.base import Points, Swarm, SwarmState, Values
+from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
 
-_MOST_ROUNDS = 16  # to a generation
+_LARGEST_CLOUD = 256  # points, unless one round holds more
 _LARGEST_FULL = 200  # dimensions; beyond, the covariance is diagonal
 _WALL = 0.02
 
@@ -66,13 +66,18 @@ class CMA(Swarm):
         dim = problem.neurons[0]
         return min(4000 * max(dim, 3), 400_000) // self.batch_size(dim)
 
-    def begin(self, state: SwarmState, key: PRNGKeyArray) -> tuple[Points, Any]:
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
         cloud_key, draw_key = jax.random.split(key)
-        draws = jnp.zeros((_MOST_ROUNDS, *state.points.shape), state.x.dtype)
+        draws = jnp.zeros((max(_LARGEST_CLOUD // len(start), 1), *start.shape), state.x.dtype)
         cloud = self._fresh(state.x, jnp.int32(1), cloud_key)
-        return _draw(state, _Memory(cloud, draws, draws[..., 0], jnp.int32(0)), draw_key)
+        return _draw(_Memory(cloud, draws, draws[..., 0], jnp.int32(0)), draw_key)
 
-    def advance(self, state: SwarmState, values: Values, key: PRNGKeyArray) -> tuple[Points, Any]:
+    def propose(self, state: SwarmState) -> Columns:
+        cloud, draws, _, told = state.memory
+        unit = _folded(cloud.mean + cloud.sigma * _stretched(cloud.root, draws[told]))
+        return (state.lower + (state.upper - state.lower) * unit).T
+
+    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
         cloud, draws, seen, told = state.memory
         seen, told = seen.at[told].set(lax.stop_gradient(values)), told + 1
         restart_key, draw_key = jax.random.split(key)
@@ -82,12 +87,12 @@ class CMA(Swarm):
             filled = jnp.where(jnp.arange(seen.size) < size, seen.ravel(), jnp.nan)
             ranked, order = lax.sort_key_val(filled, jnp.arange(seen.size, dtype=jnp.int32))
             moved = _adapt(cloud, draws.reshape(seen.size, -1)[order], ranked[0], size)
-            fresh = self._fresh(state.x, jnp.minimum(2 * cloud.rounds, _MOST_ROUNDS), restart_key)
+            fresh = self._fresh(state.x, jnp.minimum(2 * cloud.rounds, len(draws)), restart_key)
             return select(_spent(moved, ranked, size, state.value), fresh, moved)
 
         complete = told == cloud.rounds
         cloud = lax.cond(complete, next_generation, lambda: cloud)
-        return _draw(state, _Memory(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
+        return _draw(_Memory(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
 
     def _fresh(self, like: Array, rounds: Array, key: PRNGKeyArray) -> _Cloud:
         dim, dtype, still = len(like), like.dtype, jnp.zeros_like(like)
@@ -97,12 +102,9 @@ class CMA(Swarm):
         return _Cloud(mean, sigma, root, still, still, rounds, record, jnp.int32(0))
 
 
-def _draw(state: SwarmState, memory: _Memory, key: PRNGKeyArray) -> tuple[Points, _Memory]:
-    cloud, z = memory.cloud, jax.random.normal(key, state.points.shape, jnp.float32)
-    z = z.astype(state.x.dtype)
-    unit = _folded(cloud.mean + cloud.sigma * _stretched(cloud.root, z))
-    memory = memory._replace(draws=memory.draws.at[memory.told].set(z))
-    return state.lower + (state.upper - state.lower) * unit, memory
+def _draw(memory: _Memory, key: PRNGKeyArray) -> _Memory:
+    z = jax.random.normal(key, memory.draws.shape[1:], jnp.float32).astype(memory.draws.dtype)
+    return memory._replace(draws=memory.draws.at[memory.told].set(z))
 
 
 def _stretched(root: Array, z: Array) -> Array:

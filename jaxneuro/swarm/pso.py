@@ -5,26 +5,42 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, optional_parameter, parameter, select
+from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
-from jaxneuro.swarm.base import Points, Swarm, SwarmState, Values
+from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
+
+_TO_WALL = 0.5  # particles that could land on a wall would pile up there
+
 
 
 class Particles(NamedTuple):
-    """Each particle's velocity, and the best point that it has seen."""
+    """Each particle's position, its next step, and the best point that it has seen."""
 
-    velocity: Points
-    best: Points
+    x: Columns
+    velocity: Columns
+    best: Columns
     best_value: Values
+
+    @classmethod
+    def at_rest(cls, points: Points) -> "Particles":
+        unknown = jnp.full(len(points), jnp.inf, points.dtype)
+        return cls(points.T, jnp.zeros_like(points.T), points.T, unknown)
+
+    def arrive(self, points: Columns, values: Values) -> "Particles":
+        """Move to these points. A particle that has seen no finite value has no best to keep."""
+        better = (values < self.best_value) | (self.best_value == jnp.inf)
+        best = jnp.where(better, points, self.best)
+        return Particles(points, self.velocity, best, jnp.minimum(values, self.best_value))
 
 
 class PSO(Swarm):
     """`v <- w v + c1 r1 (own best - x) + c2 r2 (leader - x)`, then `x <- x + v`.
 
-    `r1` and `r2` are uniform, drawn for each coordinate. A particle that meets a wall stops on it
-    and turns back at half speed. The defaults are Clerc and Kennedy's constriction values.
+    `r1` and `r2` are uniform, drawn for each coordinate. A step goes at most halfway to a wall.
+    The defaults are Clerc and Kennedy's constriction values.
 
     Args:
         particles: The size of the swarm.
@@ -56,48 +72,50 @@ class PSO(Swarm):
     def batch_size(self, dim: int) -> int:
         return int(self.particles)
 
-    def begin(self, state: SwarmState, key: PRNGKeyArray) -> tuple[Points, Any]:
-        x = jnp.clip(state.points, state.lower, state.upper)
-        return x, Particles(jnp.zeros_like(x), x, jnp.full(len(x), jnp.inf, x.dtype))
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
+        return Particles.at_rest(start)
 
-    def advance(self, state: SwarmState, values: Values, key: PRNGKeyArray) -> tuple[Points, Any]:
-        return self.move(state, state.points, remember(state.memory, state.points, values), key)
+    def propose(self, state: SwarmState) -> Columns:
+        return state.memory.x + state.memory.velocity
 
-    def move(
-        self, state: SwarmState, x: Points, particles: Particles, key: PRNGKeyArray
-    ) -> tuple[Points, Particles]:
-        """The particles' next positions and velocities."""
+    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
+        particles = state.memory.arrive(points, values)
+        return particles._replace(velocity=self.velocity(state, particles, key))
+
+    def velocity(self, state: SwarmState, particles: Particles, key: PRNGKeyArray) -> Columns:
+        """The particles' next steps."""
         w, c1, c2 = (
             first if last is None else first + (last - first) * state.fraction
             for first, last in [(self.w, self.w_end), (self.c1, self.c1_end), (self.c2, self.c2_end)]
         )
+        x, lower, upper = particles.x, state.lower[:, None], state.upper[:, None]
         r1, r2 = _uniform_pair(key, x)
-        leader = state.x if self.topology == "global" else _ring_leaders(particles)
-        velocity = w * particles.velocity + c1 * r1 * (particles.best - x) + c2 * r2 * (leader - x)
-        limit = self.max_velocity * (state.upper - state.lower)
-        velocity = jnp.clip(velocity, -limit, limit)
-        free = x + velocity
-        inside = jnp.clip(free, state.lower, state.upper)
-        return inside, particles._replace(velocity=jnp.where(inside == free, velocity, -velocity / 2))
+        leader = state.x[:, None] if self.topology == "global" else _ring_leaders(particles)
+        step = w * particles.velocity + c1 * r1 * (particles.best - x) + c2 * r2 * (leader - x)
+        limit = self.max_velocity * (upper - lower)
+        down, up = jnp.maximum(_TO_WALL * (lower - x), -limit), jnp.minimum(_TO_WALL * (upper - x), limit)
+        return jnp.clip(step, down, up)
 
 
-def remember(particles: Particles, x: Points, values: Values) -> Particles:
-    """Update each particle's own best. One that has seen no finite value has no place to miss."""
-    better = (values < particles.best_value) | jnp.isposinf(particles.best_value)
-    best, best_value = select(better, (x, values), (particles.best, particles.best_value))
-    return Particles(particles.velocity, best, best_value)
-
-
-def _ring_leaders(particles: Particles) -> Points:
-    own = leader = particles.best, particles.best_value
+def _ring_leaders(particles: Particles) -> Columns:
+    leader, value = particles.best, particles.best_value
     for side in (-1, 1):
-        neighbour = tuple(jnp.roll(part, side, axis=0) for part in own)
-        leader = select(neighbour[1] < leader[1], neighbour, leader)  # type: ignore[assignment]
-    return leader[0]
+        beside = jnp.roll(particles.best_value, side)
+        leader = jnp.where(beside < value, jnp.roll(particles.best, side, axis=1), leader)
+        value = jnp.minimum(beside, value)
+    return leader
 
 
-def _uniform_pair(key: PRNGKeyArray, like: Array) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-    """Two numbers from each 32 random bits: 16 bits are ample for a coefficient."""
-    bits = jax.random.bits(key, like.shape, jnp.uint32)
-    low, high = ((half.astype(jnp.int32).astype(like.dtype) + 0.5) * 2.0**-16 for half in (bits & 0xFFFF, bits >> 16))
-    return low, high
+def _uniform_pair(key: PRNGKeyArray, like: Array) -> tuple[Array, Array]:
+    """Two numbers from each 32 random bits: 16 bits are ample for a coefficient.
+
+    A full generator for each coordinate would take as long as all the rest of a step, so one
+    draw from the key offsets a counter, and an integer hash scrambles that.
+    """
+    counter = jnp.arange(like.size, dtype=jnp.uint32).reshape(like.shape)
+    bits = counter * np.uint32(0x9E3779B9) + jax.random.key_data(key)[0]
+    for shift, multiplier in (16, 0x85EBCA6B), (13, 0xC2B2AE35):  # MurmurHash3's finaliser
+        bits = (bits ^ (bits >> shift)) * np.uint32(multiplier)
+    bits ^= bits >> 16
+    low, high = (half.astype(jnp.int32).astype(like.dtype) for half in (bits & 0xFFFF, bits >> 16))
+    return (low + 0.5) * 2.0**-16, (high + 0.5) * 2.0**-16

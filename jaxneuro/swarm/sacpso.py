@@ -10,23 +10,27 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.numerics import argmin, safe_sqrt
-from jaxneuro.swarm.base import Points, SwarmState, Values
-from jaxneuro.swarm.pso import PSO, Particles, remember
+from jaxneuro.swarm.base import Columns, Points, SwarmState, Values
+from jaxneuro.swarm.pso import PSO, Particles
 
 _MOVE, _VARY, _CHAOS = range(3)
+
+
+class _Proposal(NamedTuple):
+    points: Points
+    velocities: Points
+    owners: Int[Array, " particles"]  # the particle that each point may replace
 
 
 class _Flock(NamedTuple):
     """The particles, and what the points now being evaluated are for."""
 
-    x: Points
-    values: Values
     particles: Particles
+    values: Values
     spread: Float[Array, ""]
     stagnant: Bool[Array, ""]
     phase: Int[Array, ""]
-    owners: Int[Array, " particles"]  # the particle that each point may replace
-    velocities: Points  # and the velocity that would come with it
+    proposal: _Proposal
 
 
 class SACPSO(PSO):
@@ -62,50 +66,54 @@ class SACPSO(PSO):
     mutation: bool = eqx.field(default=True, static=True)
     crossover: bool = eqx.field(default=True, static=True)
 
-    def begin(self, state: SwarmState, key: PRNGKeyArray) -> tuple[Points, Any]:
-        x, particles = super().begin(state, key)
-        unknown, owners = particles.best_value, jnp.arange(len(x), dtype=jnp.int32)
-        rest = unknown[0], jnp.asarray(False), jnp.int32(_MOVE), owners, particles.velocity
-        return x, _Flock(x, unknown, particles, *rest)
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
+        particles = Particles.at_rest(start)
+        first = _Proposal(start, jnp.zeros_like(start), jnp.arange(len(start), dtype=jnp.int32))
+        unknown = particles.best_value
+        return _Flock(particles, unknown, unknown[0], jnp.asarray(False), jnp.int32(_MOVE), first)
 
-    def advance(self, state: SwarmState, values: Values, key: PRNGKeyArray) -> tuple[Points, Any]:
-        flock = self._take_in(state.memory, state.points, values)
+    def propose(self, state: SwarmState) -> Columns:
+        return state.memory.proposal.points.T
+
+    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
+        flock = self._take_in(state.memory, points.T, values)
         vary = (flock.phase == _MOVE) & (self.mutation or self.crossover)
         chaos = (flock.phase != _CHAOS) & flock.stagnant & self.chaos
         phase = jnp.where(vary, _VARY, jnp.where(chaos, _CHAOS, _MOVE)).astype(jnp.int32)
         proposers = [self._move, self._vary, self._chaos]
         branches = [lambda propose=propose: propose(state, flock, key) for propose in proposers]
-        points, owners, velocities = lax.switch(phase, branches)
-        return points, flock._replace(phase=phase, owners=owners, velocities=velocities)
+        return flock._replace(phase=phase, proposal=lax.switch(phase, branches))
 
     def _take_in(self, flock: _Flock, points: Points, values: Values) -> _Flock:
         """Give each particle the best point proposed for it, if its phase's rule allows."""
-        proposed = flock.owners == jnp.arange(len(points))[:, None]
+        proposed = flock.proposal.owners == jnp.arange(len(points))[:, None]
         order = jnp.minimum(values, jnp.finfo(values.dtype).max)
         pick = argmin(jnp.where(proposed, order, jnp.inf), 1)
         taken = proposed.any(axis=1) & ((flock.phase != _VARY) | (values[pick] < flock.values))
-        offered = points[pick], values[pick], flock.velocities[pick]
-        x, values, velocity = select(taken, offered, (flock.x, flock.values, flock.particles.velocity))
-        particles = remember(flock.particles._replace(velocity=velocity), x, values)
+        offered = points[pick], values[pick], flock.proposal.velocities[pick]
+        held = flock.particles.x.T, flock.values, flock.particles.velocity.T
+        x, values, velocity = select(taken, offered, held)
+        particles = flock.particles._replace(velocity=velocity.T).arrive(x.T, values)
         spread = _spread(values)
         tested = spread, jnp.abs(spread - flock.spread) < self.stagnation
         spread, stagnant = select(flock.phase == _MOVE, tested, (flock.spread, flock.stagnant))
-        return flock._replace(x=x, values=values, particles=particles, spread=spread, stagnant=stagnant)
+        return flock._replace(values=values, particles=particles, spread=spread, stagnant=stagnant)
 
-    def _move(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+    def _move(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
         if not self.schedules:
             state = eqx.tree_at(lambda s: (s.round, s.rounds), state, (jnp.int32(1), jnp.int32(2)))
-        x, particles = self.move(state, flock.x, flock.particles, key)
-        return x, jnp.arange(len(x), dtype=jnp.int32), particles.velocity
+        step = self.velocity(state, flock.particles, key).T
+        return _Proposal(flock.particles.x.T + step, step, jnp.arange(len(step), dtype=jnp.int32))
 
-    def _vary(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+    def _vary(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
         noise_key, mate_key, blend_key = jax.random.split(key, 3)
-        slots, both = jnp.arange(len(flock.x)), self.mutation and self.crossover
+        slots, both = jnp.arange(len(flock.values)), self.mutation and self.crossover
         best, average = flock.values.min(), _average(flock.values)
         worst_first = jnp.argsort(-lax.stop_gradient(flock.values)).astype(jnp.int32)
         laggards = jnp.maximum(jnp.sum(flock.values > average), 1)
         owners = worst_first[slots // (1 + both) % laggards]
-        x, velocity = flock.x[owners], flock.particles.velocity[owners]
+        positions, velocities = flock.particles.x.T, flock.particles.velocity.T
+        x, velocity = positions[owners], velocities[owners]
 
         concentration = jnp.mean(flock.values <= best + self.tie * (average - best), dtype=x.dtype)
         noise = jax.random.normal(noise_key, x.shape, x.dtype)
@@ -114,22 +122,21 @@ class SACPSO(PSO):
         # A lone laggard would have only itself to mate with.
         mates = worst_first[jax.random.randint(mate_key, slots.shape, 0, jnp.maximum(laggards, 2), jnp.int32)]
         delta = jax.random.uniform(blend_key, (len(x), 1), x.dtype)
-        heading = velocity + flock.particles.velocity[mates]
+        heading = velocity + velocities[mates]
         speed, length = (safe_sqrt(jnp.sum(v * v, axis=1, keepdims=True)) for v in (velocity, heading))
-        child = delta * x + (1 - delta) * flock.x[mates], heading * speed / jnp.where(length > 0, length, 1)
+        child = delta * x + (1 - delta) * positions[mates], heading * speed / jnp.where(length > 0, length, 1)
 
         mutated = slots % 2 == 0 if both else jnp.asarray(self.mutation)
-        points, velocities = select(mutated, mutant, child)
-        return points, owners, velocities
+        return _Proposal(*select(mutated, mutant, child), owners)
 
-    def _chaos(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> tuple[Array, ...]:
+    def _chaos(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
         sequence_key, owner_key = jax.random.split(key)
-        count, width = len(flock.x), state.upper - state.lower
+        count, width = len(flock.values), state.upper - state.lower
         start = (state.x - state.lower) / jnp.where(width > 0, width, 1)
         points = state.lower + width * logistic_sequence(start, count, sequence_key)
         owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
-        velocity = jnp.broadcast_to(flock.particles.velocity[owner], points.shape)
-        return points, jnp.full(count, owner), velocity
+        velocity = jnp.broadcast_to(flock.particles.velocity[:, owner], points.shape)
+        return _Proposal(points, velocity, jnp.full(count, owner))
 
 
 def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:

@@ -1,0 +1,162 @@
+"""Swarms: quality on BBOB, and speed, against pygmo, evosax and pycma."""
+
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxneuro as jn
+from bench.harness import Case, compare, in_fresh_process, installed, table
+from jaxneuro.swarm import CMA, PSO, SACPSO
+
+BUDGET, TARGETS = 20_000, np.logspace(2, -8, 51)
+INSTANCES = {10: (11, 12, 13), 30: (11,)}
+CURRENT = []  # one Python function serves every BBOB problem, so that it compiles once
+
+
+def current(x):
+    return CURRENT[0](x)
+
+
+def ours(method, dim, seed):
+    box = jn.problems.external(current, [-5] * dim, [5] * dim)
+    jn.minimize(box, method, key=jax.random.key(seed), max_evaluations=BUDGET)
+
+
+def pygmo_pso(dim, seed):
+    import pygmo
+
+    class Problem:
+        def fitness(self, x):
+            return [current(x)]
+
+        def get_bounds(self):
+            return [-5] * dim, [5] * dim
+
+    population = pygmo.population(Problem(), 40, seed=seed)
+    pygmo.algorithm(pygmo.pso(gen=BUDGET // 40 - 1, seed=seed)).evolve(population)
+
+
+@cache
+def evosax_swarm(particles, dim):
+    from evosax.algorithms import PSO as Peer
+
+    peer = Peer(population_size=particles, solution=jnp.zeros(dim))
+    return peer, peer.default_params, jax.jit(peer.ask), jax.jit(peer.tell)
+
+
+def evosax_pso(dim, seed):
+    peer, settings, ask, tell = evosax_swarm(40, dim)
+    keys = list(jax.random.split(jax.random.key(seed), BUDGET // 40))
+    points = jax.random.uniform(keys[0], (40, dim), minval=-5, maxval=5)
+    state = peer.init(keys[0], points, jnp.array(current(np.asarray(points))), settings)
+    for key in keys[1:]:
+        points, state = ask(key, state, settings)
+        values = np.array(current(np.clip(np.asarray(points), -5, 5)))
+        state, _ = tell(key, points, values, state, settings)
+
+
+def pycma_with_restarts(dim, seed):
+    import cma
+
+    starts = np.random.default_rng(seed)
+    options = {"bounds": [-5, 5], "maxfevals": BUDGET, "seed": seed, "verbose": -9, "verb_log": 0}
+
+    def within_budget(x):
+        return current(x) if CURRENT[0].state.evaluations < BUDGET else 1e30
+
+    options["termination_callback"] = lambda _: CURRENT[0].state.current_best.y - CURRENT[0].optimum.y < 1e-8
+    cma.fmin2(within_budget, lambda: starts.uniform(-4, 4, dim), 2, options, restarts=9)
+
+
+def share_of_targets(solver, dim, instances):
+    import ioh
+
+    jax.config.update("jax_enable_x64", True)
+    hits = []
+    for function in range(1, 25):
+        for instance in instances:
+            CURRENT[:] = [problem := ioh.get_problem(function, instance, dim)]
+            solver(dim, 100 * instance + function)
+            assert problem.state.evaluations <= BUDGET
+            hits.append(np.mean(problem.state.current_best.y - problem.optimum.y <= TARGETS))
+    return f"{np.mean(hits):.3f}"
+
+
+def quality():
+    solvers = [
+        ("default (`CMA`)", partial(ours, None), "ioh"),
+        ("`PSO`", partial(ours, PSO()), "ioh"),
+        ("`SACPSO`", partial(ours, SACPSO()), "ioh"),
+        ("pygmo `pso`", pygmo_pso, "pygmo"),
+        ("evosax `PSO`", evosax_pso, "evosax"),
+        ("pycma, with restarts", pycma_with_restarts, "cma"),
+    ]
+    rows = []
+    for name, solver, needs in solvers:
+        present = installed(needs) and installed("ioh")
+        shares = [in_fresh_process(share_of_targets, solver, *size) if present else "skipped" for size in INSTANCES.items()]
+        rows.append([name, *shares])
+    header = ["Method", *(f"{dim}-D, instances {', '.join(map(str, i))}" for dim, i in INSTANCES.items())]
+    return table("BBOB: share of the 51 targets hit in 20,000 evaluations", header, rows)
+
+
+def swarms(interface, runs, steps=1000, method=None):
+    box, key = jn.problems.rosenbrock(30), jax.random.key(1)
+
+    def values(w=0.7298, runs=runs):
+        return jn.trials(box, method or PSO(128, w=w), key=key, runs=runs, steps=steps).value
+
+    return {
+        "plain": values,
+        "jit": partial(jax.jit(values), 0.7298),
+        "sweep": partial(jn.sweep, partial(values, runs=1), {"w": np.linspace(0.6, 0.75, runs)}),
+    }[interface]
+
+
+def evosax_swarms(runs, steps=1000):
+    (peer, settings, ask, tell), box = evosax_swarm(128, 30), jn.problems.rosenbrock(30)
+
+    def one(key):
+        def step(state, key):
+            points, state = ask(key, state, settings)
+            return tell(key, points, box.values(points), state, settings)[0], None
+
+        points = jax.random.uniform(key, (128, 30), minval=-5, maxval=10)
+        state = peer.init(key, points, box.values(points), settings)
+        return jax.lax.scan(step, state, jax.random.split(key, steps))[0].best_fitness
+
+    return partial(jax.jit(jax.vmap(one)), jax.random.split(jax.random.key(1), runs))
+
+
+def pygmo_swarm(steps=1000):
+    import pygmo
+
+    population = pygmo.population(pygmo.rosenbrock(30), 128, seed=1)
+    return partial(pygmo.algorithm(pygmo.pso(gen=steps, seed=1)).evolve, population)
+
+
+def tables():
+    yield from speed()
+    yield quality()
+
+
+def speed():
+    work = 128 * 1000
+    yield compare(
+        "16 swarms of 128 on the 30-D Rosenbrock, 1,000 steps, float32",
+        "evaluations",
+        [Case(f"`PSO`, {how}", partial(swarms, how, 16), 16 * work) for how in ("plain", "jit", "sweep")]
+        + [Case(f"`{type(m).__name__}`, plain", partial(swarms, "plain", 16, 1000, m), 16 * work) for m in (SACPSO(128), CMA(128))],
+        [Case("evosax `PSO` under `jit(vmap(scan))`", partial(evosax_swarms, 16), 16 * work, "evosax")],
+    )
+    yield compare(
+        "One swarm of 128 on the 30-D Rosenbrock, 1,000 steps",
+        "evaluations",
+        [
+            Case("`PSO`, float64", partial(swarms, "plain", 1), work, x64=True),
+            Case("`PSO`, float32 (the peer is float64)", partial(swarms, "plain", 1), work),
+        ],
+        [Case("pygmo `pso` on its built-in function", pygmo_swarm, work, "pygmo")],
+    )

@@ -1,0 +1,13 @@
+"""Holding a chaotic map on one of its own unstable orbits, with small perturbations."""
+
+from jaxneuro.control.closed_loop import ClosedLoop
+from jaxneuro.control.controller import Controller, custom
+from jaxneuro.control.identification import LocalModel, from_data, identify
+from jaxneuro.control.imitation import Imitation, imitate
+from jaxneuro.control.learning import Learnt, learn
+from jaxneuro.control.ogy import OGY, ogy
+from jaxneuro.control.pyragas import Pyragas, pyragas
+from jaxneuro.control.simulation import Simulation, simulate
+from jaxneuro.control.targeting import Targeting, targeting
+
+__all__ = ['ClosedLoop', 'Controller', 'Imitation', 'Learnt', 'LocalModel', 'OGY', 'Pyragas', 'Simulation', 'Targeting', 'custom', 'from_data', 'identify', 'imitate', 'learn', 'ogy', 'pyragas', 'simulate', 'targeting']

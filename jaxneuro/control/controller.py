@@ -1,0 +1,109 @@
+"""What a controller is: a bounded change to one parameter, chosen from the measured state."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PyTree
+
+from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, select
+from jaxneuro.core.checks import require_positive
+from jaxneuro.maps import DiscreteMap, Orbit
+
+State = Float[Array, " dim"]
+Memory = Float[Array, " memory"]
+
+
+class Controller(eqx.Module):
+    """A rule for the perturbation `p` that is added to a map's parameter.
+
+    Attributes:
+        map: The controller's model of the map, which need not be the map that it controls.
+        parameter: The name of the parameter.
+        target: The points of the orbit to hold, or `None` if it is not known.
+        max_perturbation: The hard bound on `|p|`.
+    """
+
+    map: DiscreteMap | None
+    parameter: str = eqx.field(static=True)
+    target: Float[Array, "period dim"] | None
+    max_perturbation: Scalar = eqx.field(converter=as_parameter)
+
+    def __check_init__(self) -> None:
+        require_positive("max_perturbation", self.max_perturbation)
+
+    @abc.abstractmethod
+    def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        """The perturbation wanted at `x`, and what to remember."""
+
+    def start(self, x: State) -> Memory:
+        """The memory before the first step."""
+        return x[:0]
+
+    def act(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        """`decide`, held to the bound."""
+        p, memory = self.decide(x, memory)
+        return jnp.clip(p, -self.max_perturbation, self.max_perturbation), memory
+
+    def __call__(self, x: Any) -> Float[Array, ""]:
+        """The perturbation at one state, with nothing remembered."""
+        x = jnp.ravel(jnp.asarray(as_real(x)))
+        own = cast(self, x.dtype)
+        return own.act(x, own.start(x))[0]
+
+    def nearest(self, x: State) -> tuple[Int[Array, ""], State]:
+        """Which point of the target is nearest, and the offset from it."""
+        assert self.target is not None
+        difference = jnp.subtract if self.map is None else self.map.difference
+        phase, offset = jnp.int32(0), difference(x, self.target[0])
+        for index in range(1, len(self.target)):
+            other = difference(x, self.target[index])
+            nearer = inner(other, other) < inner(offset, offset)
+            phase, offset = select(nearer, (jnp.int32(index), other), (phase, offset))
+        return phase, offset
+
+
+class Custom(Controller):
+    """Your own function or module from the state to the perturbation."""
+
+    fn: Callable[[Array], Any]
+
+    def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        p = jnp.asarray(self.fn(x), x.dtype)
+        if p.size != 1:
+            raise ValueError(f"A controller must return one number, not shape {p.shape}.")
+        return p.reshape(()), memory
+
+
+def custom(
+    fn: Callable[[Array], Any], parameter: str, target: Any = None, *, max_perturbation: Scalar
+) -> Custom:
+    """A controller from `fn(x) -> p`. The `target` is only for measuring its capture."""
+    return Custom(None, parameter, as_target(target), max_perturbation, fn)
+
+
+def as_target(target: Any) -> Any:
+    """A point, the points of an orbit, or an `Orbit`, as `[period, dim]`."""
+    if target is None:
+        return None
+    points = as_real(target.points if isinstance(target, Orbit) else target)
+    return points.reshape(1, -1) if np.ndim(points) < 2 else points
+
+
+def perturbed(map: DiscreteMap, parameter: str, p: Array, x: Array) -> Array:
+    """The next state, with `p` added to the parameter."""
+    return map.replace(**{parameter: map.get(parameter) + p}).step(x)
+
+
+def at_phase(stacked: PyTree, phase: Int[Array, ""]) -> PyTree:
+    """The part of each array that belongs to one point of the target."""
+    return jax.tree.map(lambda x: x[0] if len(x) == 1 else x[phase], stacked)
+
+
+def inner(a: State, b: State) -> Float[Array, ""]:
+    """`a · b`; written out when short, so that a batch of states stays a few plain vectors."""
+    return jnp.sum(a * b) if len(a) > 6 else sum((a[i] * b[i] for i in range(1, len(a))), a[0] * b[0])

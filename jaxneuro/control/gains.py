@@ -1,0 +1,71 @@
+"""Feedback gains for a linearised cycle, δ[i+1] = J[i] δ[i] + g[i] p."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.core.numerics import argmin
+
+Gains = Float[Array, "period dim"]
+
+_TURNS = 400  # round the cycle, backwards, for either recursion to settle
+
+
+class Linearised(NamedTuple):
+    """A map near a cycle."""
+
+    points: Float[Array, "period dim"]
+    jacobians: Float[Array, "period dim dim"]
+    effects: Float[Array, "period dim"]  # g, the derivative by the parameter
+    curvature: Float[Array, " period"]  # the size of the second derivative
+
+
+def ogy_gains(cycle: Linearised) -> tuple[Gains, Bool[Array, ""]]:
+    """Gains that cancel the unstable component in one step, and whether there is just one."""
+    multipliers, left = jnp.linalg.eig(lax.stop_gradient(_monodromy(cycle.jacobians)).T)
+    leading = argmin(-jnp.abs(multipliers))
+
+    def back(covector: Array, link: tuple[Array, Array]) -> tuple[Array, Array]:
+        pulled, push = covector @ link[0], covector @ link[1]
+        length = jnp.sqrt(pulled @ pulled + 1e-300)
+        return pulled / length, -pulled / jnp.where(push == 0, 1e-150, push)
+
+    gains = _settle(back, left[:, leading].real, cycle)
+    return gains, jnp.sum(jnp.abs(multipliers) >= 1) == 1
+
+
+def lqr_gains(cycle: Linearised, effort: Float[Array, ""] | float) -> Gains:
+    """Gains that minimise Σ |δ|² + effort |g p|², by the periodic Riccati recursion."""
+    identity = jnp.eye(cycle.points.shape[1], dtype=cycle.points.dtype)
+    price = effort * jnp.mean(jnp.sum(cycle.effects**2, axis=1)) + 1e-300
+
+    def back(cost: Array, link: tuple[Array, Array]) -> tuple[Array, Array]:
+        jacobian, effect = link
+        gain = -(effect @ cost @ jacobian) / (price + effect @ cost @ effect)
+        closed = jacobian + jnp.outer(effect, gain)
+        return identity + price * jnp.outer(gain, gain) + closed.T @ cost @ closed, gain
+
+    return _settle(back, identity, cycle)
+
+
+def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
+    """Whether the gains make the cycle stable, without being the inverse of a rounding error."""
+    cycle, gains = lax.stop_gradient((cycle, gains))
+    closed = _monodromy(cycle.jacobians + cycle.effects[:, :, None] * gains[:, None, :])
+    radius = jnp.abs(jnp.linalg.eigvals(jnp.nan_to_num(closed, nan=2))).max()
+    leverage = jnp.abs(gains).max() * jnp.maximum(jnp.abs(cycle.effects).max(), 1e-4 * jnp.abs(cycle.points).max() + 1e-12)
+    return (radius < 1) & (leverage < 1e6 * jnp.abs(cycle.jacobians).max() + 1e-300)
+
+
+def _settle(back: Callable[..., Any], start: Array, cycle: Linearised) -> Gains:
+    def turn(carry: Array, _: None) -> tuple[Array, Gains]:
+        return lax.scan(back, carry, (cycle.jacobians, cycle.effects), reverse=True)
+
+    return lax.scan(turn, start, length=_TURNS)[1][-1]
+
+
+def _monodromy(jacobians: Float[Array, "period dim dim"]) -> Float[Array, "dim dim"]:
+    return lax.scan(lambda total, j: (j @ total, None), jacobians[0], jacobians[1:])[0]

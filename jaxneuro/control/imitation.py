@@ -1,0 +1,81 @@
+"""The paper's controller: an RBF network that has learnt OGY's law from examples."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxneuro import rbf
+from jaxneuro.control.controller import Memory, State, at_phase, inner
+from jaxneuro.control.ogy import OGY, in_float64
+from jaxneuro.core.arrays import Scalar
+from jaxneuro.core.checks import require_count
+
+
+class Imitation(OGY):
+    """Acts where OGY does, with the perturbation from a network for each point of the target.
+
+    Attributes:
+        nets: The networks, stacked. Each takes the offset from its point, whitened.
+        whitening: For each point, the matrix that gives its examples unit covariance.
+        at_target: Each network's own error at its point, which is subtracted: it would
+            otherwise become a lasting offset.
+    """
+
+    nets: rbf.RBF
+    whitening: Float[Array, "period dim dim"]
+    at_target: Float[Array, " period"]
+
+    def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        phase, offset = self.nearest(x)
+        net, whitening, error = at_phase((self.nets, self.whitening, self.at_target), phase)
+        p = net(jnp.stack([inner(row, offset) for row in whitening])) - error
+        return jnp.where(self.feedback(x)[1], p, 0), memory
+
+
+def imitate(
+    controller: OGY,
+    *,
+    key: PRNGKeyArray,
+    method: rbf.FitMethod | None = None,
+    units: int | None = None,
+    samples: int = 1000,
+) -> Imitation:
+    """Train an RBF network on an OGY controller's (state, perturbation) pairs.
+
+    Args:
+        controller: The teacher, from `ogy` or `from_data`.
+        key: The source of the examples and of the fit's randomness.
+        method: How to fit; by default the paper's k-means, k-nearest widths and LMS.
+        units: The network's size; by default 8 for each coordinate.
+        samples: Examples for each point of the target, drawn from where the teacher acts.
+    """
+    if type(controller) is not OGY:
+        raise ValueError(f"controller must come from ogy or from_data, not be a {type(controller).__name__}.")
+    samples = require_count("samples", samples, 10)
+    units = 8 * controller.gains.shape[1] if units is None else units
+
+    def build(teacher: OGY, method: rbf.FitMethod) -> Imitation:
+        def learn(point: Array, gain: Array, radius: Array, key: Array) -> tuple[rbf.RBF, Array, Array]:
+            example_key, fit_key = jax.random.split(key)
+            offsets = _examples(point, gain, radius, teacher.max_perturbation, samples, example_key)
+            whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
+            net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
+            return net, whitening, net(jnp.zeros_like(point))
+
+        keys = jax.random.split(key, len(teacher.gains))
+        nets, whitening, errors = jax.vmap(learn)(teacher.target, teacher.gains, teacher.radii, keys)  # type: ignore[arg-type]
+        return teacher.extended(Imitation, nets=nets, whitening=whitening, at_target=errors)
+
+    return in_float64(build, controller, rbf.LMS(neighbours=units // 2 or 1) if method is None else method)
+
+
+def _examples(
+    point: Array, gain: Array, radius: Array, bound: Scalar, count: int, key: PRNGKeyArray
+) -> Array:
+    """Offsets that fill the strip in which OGY acts."""
+    size = jnp.abs(point).max()
+    radius = jnp.minimum(radius, jnp.where(size > 0, 2 * size, 1))  # a linear map's is infinite
+    cube = radius * jax.random.uniform(key, (count, len(point)), point.dtype, -1, 1)
+    across = cube @ gain
+    narrowing = jnp.minimum(bound / (radius * jnp.linalg.norm(gain)), 1)
+    return cube - (1 - narrowing) * jnp.outer(across, gain) / (gain @ gain + 1e-300)

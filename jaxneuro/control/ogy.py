@@ -1,0 +1,131 @@
+"""Linear feedback near an orbit: the method of Ott, Grebogi and Yorke."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.control.controller import Controller, Memory, State, at_phase, inner, perturbed
+from jaxneuro.control.gains import Linearised, lqr_gains, ogy_gains, stabilises
+from jaxneuro.core.arrays import Scalar, as_parameter, is_traced
+from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.precision import exactly, in_precision
+from jaxneuro.core.tracing import is_plain_call
+from jaxneuro.maps import DiscreteMap
+from jaxneuro.maps.map import as_map
+from jaxneuro.maps.orbits import as_guess, confirmed, require_periodic
+
+Built = TypeVar("Built")
+
+
+class OGY(Controller):
+    """`p = gain · (x - nearest point of the target)`, or 0 where that would pass the bound.
+
+    Attributes:
+        gains: One row for each point of the target.
+        radii: How far from each point the linear model is trusted; beyond, `p = 0`.
+    """
+
+    gains: Float[Array, "period dim"]
+    radii: Float[Array, " period"]
+
+    @property
+    def gain(self) -> Array:
+        """The gain vector of a fixed point; for a longer orbit, `gains`."""
+        return self.gains[..., 0, :] if self.gains.shape[-2] == 1 else self.gains
+
+    def feedback(self, x: State) -> tuple[Float[Array, ""], Bool[Array, ""]]:
+        """The linear law's perturbation, and whether the controller acts at `x`."""
+        phase, offset = self.nearest(x)
+        gain, radius = at_phase((self.gains, self.radii), phase)
+        p = inner(gain, offset)
+        return p, (jnp.abs(p) <= self.max_perturbation) & (inner(offset, offset) <= radius**2)
+
+    def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        p, acts = self.feedback(x)
+        return jnp.where(acts, p, 0), memory
+
+    def extended(self, kind: Callable[..., Built], **more: Any) -> Built:
+        """A controller that builds on this one."""
+        own = {field.name: getattr(self, field.name) for field in dataclasses.fields(OGY)}
+        return kind(**own, **more)
+
+
+def ogy(
+    map: Any, parameter: str, target: Any, *, max_perturbation: Scalar, effort: Scalar | None = None
+) -> OGY:
+    """Hold a periodic orbit with small changes to one parameter; the gains come from autodiff.
+
+    With one unstable direction, each step puts the state on the stable manifold. With several,
+    the gains are those of a linear-quadratic regulator (LQR).
+
+    Args:
+        map: The map.
+        parameter: The name of the parameter to perturb.
+        target: A fixed point, the points of an orbit, or an `Orbit`; three digits are enough.
+        max_perturbation: The bound on the perturbation.
+        effort: Use LQR in any case, minimising `Σ |offset|² + effort · |effect of p|²`.
+
+    Example:
+        >>> from jaxneuro.maps import OGYHenon
+        >>> controller = ogy(OGYHenon(), "a", [0.884, 0.884], max_perturbation=0.05)
+        >>> controller.gain.round(4).tolist()
+        [1.9237, -0.3]
+    """
+    map = as_map(map)
+    require_scalars(**{parameter: map.get(parameter)}, effort=effort)
+    require_positive("effort", effort)
+    guess, _ = as_guess(map, target, None)
+
+    def build(map: DiscreteMap, guess: Array, bound: Array, effort: Array | None) -> OGY:
+        orbit = require_periodic("target", confirmed(map, guess, len(guess)))
+        return from_linearised(map, parameter, _linearise(map, parameter, orbit.points), bound, effort)
+
+    effort = None if effort is None else as_parameter(effort)
+    return in_float64(build, map, guess, as_parameter(max_perturbation), effort)
+
+
+def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
+    """Build a controller in float64 and, unless it is traced, let it keep those digits."""
+    if is_plain_call():
+        return exactly(True, build, *arguments)
+    return in_precision(jnp.float64, as_parameter(0), build, *arguments)
+
+
+def from_linearised(
+    map: DiscreteMap | None, parameter: str, cycle: Linearised, bound: Array, effort: Array | None
+) -> OGY:
+    """The controller for a cycle, however it was linearised."""
+    gains, ok = _gains(cycle, effort)
+    if not is_traced(ok) and not ok:
+        raise ValueError(
+            f"The parameter {parameter!r} cannot steer this orbit: it has no effect along an "
+            "unstable direction. Choose another parameter or another orbit."
+        )
+    # At this distance the quadratic term is as large as the linear one.
+    slopes = jnp.linalg.norm(jax.lax.stop_gradient(cycle.jacobians), axis=(1, 2))
+    radii = 2 * slopes / jnp.maximum(jax.lax.stop_gradient(cycle.curvature), 1e-15)
+    return OGY(map, parameter, cycle.points, bound, jnp.where(ok, gains, jnp.nan), radii)
+
+
+@eqx.filter_jit
+def _gains(cycle: Linearised, effort: Array | None) -> tuple[Array, Bool[Array, ""]]:
+    gains = lqr_gains(cycle, 0.1 if effort is None else effort)
+    if effort is None:
+        direct, suits = ogy_gains(cycle)
+        gains = jnp.where(suits & stabilises(cycle, direct), direct, gains)
+    return gains, stabilises(cycle, gains)
+
+
+@eqx.filter_jit
+def _linearise(map: DiscreteMap, parameter: str, points: Array) -> Linearised:
+    def at(x: Array) -> tuple[Array, Array, Array]:
+        effect = jax.jacfwd(lambda p: perturbed(map, parameter, p, x))(jnp.zeros((), x.dtype))
+        second = jax.lax.stop_gradient(jax.jacfwd(map.jacobian)(x))
+        return map.jacobian(x), effect, jnp.linalg.norm(second.ravel())
+
+    return Linearised(points, *jax.vmap(at)(points))

@@ -1,0 +1,93 @@
+"""Looking ahead, to steer into OGY's region instead of waiting for it."""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxneuro.control.controller import Memory, State, at_phase, inner, perturbed
+from jaxneuro.control.ogy import OGY, ogy
+from jaxneuro.core.arrays import Scalar
+from jaxneuro.core.checks import require_count
+from jaxneuro.core.loop import any_in_batch
+from jaxneuro.core.numerics import argmin
+from jaxneuro.maps.unpacked import Unpacked
+
+
+class Steering(OGY):
+    """OGY near the target, and some other rule for getting there."""
+
+    def miss(self, x: State) -> Float[Array, ""]:
+        """A squared distance from the target, of about 1 at the edge of OGY's region.
+
+        Both terms are needed: OGY's strip also crosses the attractor far from the target.
+        """
+        phase, offset = self.nearest(x)
+        gain, radius = at_phase((self.gains, self.radii), phase)
+        width = self.max_perturbation / jnp.sqrt(inner(gain, gain) + 1e-30)
+        length = jnp.minimum(jnp.sqrt(width * radius) / 2, jnp.minimum(radius / 4, 30 * width))
+        return (inner(gain, offset) / self.max_perturbation) ** 2 + inner(offset, offset) / length**2
+
+    def captured(self, x: State) -> Bool[Array, ""]:
+        """Whether OGY can be left to finish."""
+        return self.feedback(x)[1] & (self.miss(x) < 2)
+
+    def following(self, x: State, p: Array) -> State:
+        """The model's next state."""
+        assert self.map is not None
+        return perturbed(self.map, self.parameter, p, x)
+
+
+class Targeting(Steering):
+    """Tries a range of kicks on the model, and applies the one that is captured soonest."""
+
+    kicks: int = eqx.field(static=True)
+    horizon: int = eqx.field(static=True)
+
+    def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        linear, captured = super().decide(x, memory)[0], self.captured(x)
+        searching = any_in_batch(~captured & jnp.isfinite(x).all())
+        kick = lax.cond(searching, lambda: self._best_kick(lax.stop_gradient(x)), lambda: linear)
+        return jnp.where(captured, linear, kick), memory
+
+    def _best_kick(self, x: State) -> Float[Array, ""]:
+        kicks = self.max_perturbation * jnp.linspace(-1, 1, self.kicks, dtype=x.dtype)
+        waits = jax.vmap(lambda kick: self._wait(self.following(x, kick)))(kicks)
+        return kicks[argmin(lax.stop_gradient(waits))]
+
+    def _wait(self, x: State) -> Float[Array, ""]:
+        """About how many steps the free orbit of `x` is from capture; infinite if it escapes."""
+        assert self.map is not None and self.target is not None
+        layout = Unpacked(self.map, x.shape)
+
+        def look(carry: tuple[Any, Array], step: Array) -> tuple[tuple[Any, Array], None]:
+            parts, best = carry
+            miss = self.miss(layout.pack(parts))
+            # Later kicks can mend a miss, and the more of them remain, the wider a miss they mend.
+            wait = step + jnp.sqrt(miss) * (1 + 3 / (1 + step))
+            return (layout.step(parts), jnp.minimum(best, wait)), None
+
+        start = layout.unpack(x), jnp.asarray(jnp.inf, x.dtype)
+        (parts, best), _ = lax.scan(look, start, jnp.arange(self.horizon, dtype=x.dtype))
+        gone = ~(jnp.abs(layout.pack(parts)).max() < 1e3 * (jnp.abs(x).max() + jnp.abs(self.target).max()))
+        return jnp.where(gone, jnp.minimum(jnp.nan_to_num(best, nan=1e20), 1e20) + 1e6, best)
+
+
+def targeting(
+    map: Any,
+    parameter: str,
+    target: Any,
+    *,
+    max_perturbation: Scalar,
+    kicks: int = 101,
+    horizon: int = 16,
+) -> Targeting:
+    """`ogy`, but steering towards the target from anywhere on the attractor.
+
+    At each step `kicks` perturbations across the bound are each followed for `horizon` steps.
+    """
+    counts = {"kicks": require_count("kicks", kicks, 2), "horizon": require_count("horizon", horizon, 1)}
+    return ogy(map, parameter, target, max_perturbation=max_perturbation).extended(Targeting, **counts)

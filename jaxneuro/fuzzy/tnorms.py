@@ -1,0 +1,169 @@
+"""T-norms, their residual implications, and the duals of both."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxneuro.core.arrays import Scalar, parameter
+from jaxneuro.core.checks import require_choice, require_positive, require_scalars
+
+
+def larger(a: Array, b: Array) -> Array:
+    """`maximum` without its care for NaN, which costs the CPU two more instructions."""
+    return jnp.where(a > b, a, b)
+
+
+def smaller(a: Array, b: Array) -> Array:
+    """`minimum`, likewise."""
+    return jnp.where(a < b, a, b)
+
+
+class TNorm(eqx.Module):
+    """A fuzzy "and" on [0, 1], applied elementwise."""
+
+    @abc.abstractmethod
+    def __call__(self, a: Any, b: Any) -> Array:
+        """`T(a, b)`."""
+
+    @abc.abstractmethod
+    def implication(self, a: Any, b: Any) -> Array:
+        """`R(a, b)`, the largest `z` with `T(a, z) <= b`."""
+
+    def conorm(self, a: Any, b: Any) -> Array:
+        """`S(a, b)`, the dual "or"."""
+        return 1 - self(1 - a, 1 - b)
+
+    def coimplication(self, a: Any, b: Any) -> Array:
+        """The smallest `z` with `S(a, z) >= b`."""
+        return 1 - self.implication(1 - a, 1 - b)
+
+    def amplification(self, floor: Array, gamma: Array) -> Array:
+        """The most that an output moves per unit of `gamma`, if no stored value is below `floor`."""
+        return jnp.full_like(floor, jnp.inf)
+
+
+class Godel(TNorm):
+    """`min(a, b)`. It only ever copies values, so its memories are exact to the bit."""
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        return smaller(a, b)
+
+    def implication(self, a: Any, b: Any) -> Array:
+        return jnp.where(a <= b, 1, b)
+
+    def conorm(self, a: Any, b: Any) -> Array:
+        return larger(a, b)
+
+    def coimplication(self, a: Any, b: Any) -> Array:
+        return jnp.where(a >= b, 0, b)
+
+
+class Product(TNorm):
+    """`a b`."""
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        return jnp.multiply(a, b)
+
+    def implication(self, a: Any, b: Any) -> Array:
+        return jnp.where(a <= b, 1, b * (1 / jnp.where(a > 0, a, 1)))
+
+    def amplification(self, floor: Array, gamma: Array) -> Array:
+        return 2 / floor
+
+
+class Lukasiewicz(TNorm):
+    """`max(a + b - 1, 0)`."""
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        total = a - 1 + b
+        return jnp.where(total > 0, total, 0)
+
+    def implication(self, a: Any, b: Any) -> Array:
+        return jnp.where(a <= b, 1, 1 - a + b)
+
+    def amplification(self, floor: Array, gamma: Array) -> Array:
+        return jnp.full_like(floor, 2)
+
+
+class Hamacher(TNorm):
+    """`a b / (p + (1 - p)(a + b - a b))` for `p > 0`: the product at 1, Einstein's at 2."""
+
+    p: Scalar = parameter(1.0)
+
+    def __check_init__(self) -> None:
+        require_scalars(p=self.p)
+        require_positive("p", self.p)
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        either = a + b - a * b
+        return jnp.divide(a * b, either + self.p * (1 - a) * (1 - b))
+
+    def implication(self, a: Any, b: Any) -> Array:
+        held, slack = a <= b, self.p * (1 - a)
+        return jnp.where(held, 1, b * (a + slack) / jnp.where(held, 1, a - b + b * (a + slack)))
+
+    def amplification(self, floor: Array, gamma: Array) -> Array:
+        # T adds up a generator whose slope at x is proportional to 1 / (x (p + (1 - p) x)).
+        lowest = jnp.maximum(floor - gamma, 0)
+        flattest = jnp.where(self.p > 2, self.p**2 / (4 * jnp.maximum(self.p - 1, 1)), 1)
+        return 2 * flattest / jnp.minimum(lowest * (self.p + (1 - self.p) * lowest), 1)
+
+
+class Custom(TNorm):
+    """Your own left-continuous t-norm. Without `residuum`, its implication is found by bisection."""
+
+    fn: Callable[[Array, Array], Array] = eqx.field(static=True)
+    residuum: Callable[[Array, Array], Array] | None = eqx.field(default=None, static=True)
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        return self.fn(a, b)
+
+    def implication(self, a: Any, b: Any) -> Array:
+        if self.residuum is not None:
+            return self.residuum(a, b)
+        a, b = jnp.broadcast_arrays(a, b)
+
+        def halve(z: Array, step: Array) -> tuple[Array, None]:
+            return jnp.where(self.fn(a, z + step) <= b, z + step, z), None
+
+        steps = 0.5 ** jnp.arange(1, jnp.finfo(a.dtype).nmant + 2, dtype=a.dtype)
+        z = lax.stop_gradient(lax.scan(halve, jnp.zeros_like(a), steps)[0])
+        # A Newton step of length zero carries the implicit derivative.
+        reached, slope = jax.jvp(lambda z: self.fn(a, z), (z,), (jnp.ones_like(z),))
+        gap, slope = reached - b, lax.stop_gradient(jnp.where(slope > 0, slope, jnp.inf))
+        return jnp.where(a <= b, 1, z - (gap - lax.stop_gradient(gap)) / slope)
+
+
+class Zadeh(TNorm):
+    """Crisp inclusion and its adjoint, which is no t-norm: it serves projection memories only."""
+
+    def __call__(self, a: Any, b: Any) -> Array:
+        return jnp.where(a >= 1, b, 0)
+
+    def implication(self, a: Any, b: Any) -> Array:
+        return jnp.asarray(a <= b, jnp.result_type(a, b))
+
+    def conorm(self, a: Any, b: Any) -> Array:
+        return jnp.where(a <= 0, b, 1)
+
+    def coimplication(self, a: Any, b: Any) -> Array:
+        return jnp.asarray(a < b, jnp.result_type(a, b))
+
+
+_NAMED: dict[str, Callable[[], TNorm]] = {"godel": Godel, "product": Product, "lukasiewicz": Lukasiewicz}
+
+
+def as_tnorm(tnorm: Any) -> TNorm:
+    """A t-norm from its name, or from a function of two arrays."""
+    if isinstance(tnorm, TNorm):
+        return tnorm
+    if callable(tnorm) and not isinstance(tnorm, type):
+        return Custom(tnorm)
+    require_choice("tnorm", tnorm, _NAMED)
+    return _NAMED[tnorm]()

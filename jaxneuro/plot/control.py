@@ -1,0 +1,24 @@
+"""A closed loop over time."""
+
+from matplotlib.axes import Axes
+
+from jaxneuro.control import Simulation
+from jaxneuro.core.checks import require_choice
+from jaxneuro.plot.series import states
+from jaxneuro.plot.style import ACCENT, legend
+
+
+def control(
+    simulation: Simulation, *, ax: Axes | None = None, show: str = "state", start: int | None = None
+) -> Axes:
+    """The first coordinate of the `"state"`, or the `"perturbation"`, with the switch-on marked."""
+    require_choice("show", show, ("state", "perturbation"))
+    if simulation.states is None or simulation.status.ndim:
+        raise ValueError("A plot needs one loop, simulated with record=True.")
+    first = simulation.states.reshape(len(simulation.states), -1)[:, 0]
+    series, label = (first, "x") if show == "state" else (simulation.perturbations, show)
+    ax = states(series, ax=ax, label=label, marker=".", markersize=3, linewidth=0.4)
+    if start is not None:
+        ax.axvline(start, color=ACCENT, linestyle="--", linewidth=1, label="switched on")
+        legend(ax, loc="lower right")
+    return ax

@@ -1,0 +1,34 @@
+"""Pictures stored in, and recalled from, a memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import cbook, image
+from matplotlib.axes import Axes
+
+from jaxneuro.plot.style import colorbar
+
+
+def recall(stored: Any, given: Any, recalled: Any, *, ax: Sequence[Axes] | None = None) -> Any:
+    """Four panels: the stored picture, the input, the output, and output minus stored."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(1, 4, figsize=(11, 2.8), layout="constrained")[1]
+    stored, given, recalled = (np.atleast_2d(picture) for picture in (stored, given, recalled))
+    for panel, picture in zip(ax, (stored, given, recalled), strict=False):
+        panel.imshow(picture, cmap="gray", vmin=0, vmax=1)
+    difference = (recalled - stored).reshape(*stored.shape[:2], -1).mean(axis=2)
+    reach = max(np.abs(difference).max(), 1e-3)
+    colorbar(ax[3], ax[3].imshow(difference, cmap="coolwarm", vmin=-reach, vmax=reach), "")
+    for panel, title in zip(ax, ("stored", "input", "recalled", "recalled - stored"), strict=True):
+        panel.set(title=title, xticks=[], yticks=[])
+    return ax
+
+
+def sample_photograph() -> np.ndarray:
+    """The public-domain portrait of Grace Hopper that matplotlib ships: 256 × 256, grey, in [0, 1]."""
+    with cbook.get_sample_data("grace_hopper.jpg") as file:  # type: ignore[union-attr]
+        colour = image.imread(file, format="jpg")
+    return colour[:512, :512].reshape(256, 2, 256, 2, 3).mean(axis=(1, 3, 4)) / 255
