@@ -73,11 +73,19 @@ def in_numpy(kind):
 
 def captures(name, system, parameter, guess, bound):
     row, x0 = [name, bound], starts(system, 1000)
-    for kind, steps in {"OGY": 60_000, "RBF copy": 60_000, "targeting": 1000, "learnt": 3000}.items():
+    for kind, steps in {
+        "OGY": 60_000,
+        "RBF copy": 60_000,
+        "targeting": 1000,
+        "learnt": 3000,
+    }.items():
         controller, building = timed(partial(build, kind, system, parameter, guess, bound))
         runs = control.simulate(system, controller, x0, steps, record=False)
         held = np.abs(runs.state - controller.target[0]).max(axis=1) < 1e-6
-        row.append(f"{runs.capture_time[held].mean():.1f}" + ("" if held.all() else f" ({(~held).sum()} not held)"))
+        row.append(
+            f"{runs.capture_time[held].mean():.1f}"
+            + ("" if held.all() else f" ({(~held).sum()} not held)")
+        )
     return [*row, seconds(building)]
 
 
@@ -94,13 +102,21 @@ def all_captures():
 
 
 def speed():
-    names = {"plain": "`simulate`", "sweep": "`sweep`", "vmap": "`jit(vmap)`", "recorded": "`simulate`, recorded"}
+    names = {
+        "plain": "`simulate`",
+        "sweep": "`sweep`",
+        "vmap": "`jit(vmap)`",
+        "recorded": "`simulate`, recorded",
+    }
     for kind in ("OGY", "RBF copy"):
         shown = names | ({"grad": "`jit(vmap(grad))`"} if kind == "OGY" else {})
         yield compare(
             f"10,000 closed loops of 1,000 steps, float64: {kind}",
             "steps",
-            [Case(name, partial(loops, kind, how), LOOPS * STEPS, x64=True) for how, name in shown.items()],
+            [
+                Case(name, partial(loops, kind, how), LOOPS * STEPS, x64=True)
+                for how, name in shown.items()
+            ],
             [Case("batched NumPy, not recorded", partial(in_numpy, kind), LOOPS * STEPS, x64=True)],
         )
 
@@ -108,4 +124,8 @@ def speed():
 def tables():
     yield from speed()
     header = ["Map", "Bound", "OGY", "RBF copy", "Targeting", "Learnt", "Time to learn"]
-    yield table("Mean steps to capture, over 1,000 starts on the attractor", header, in_fresh_process(all_captures))
+    yield table(
+        "Mean steps to capture, over 1,000 starts on the attractor",
+        header,
+        in_fresh_process(all_captures),
+    )

@@ -41,7 +41,10 @@ def in_numpy(task, style, count, neurons):
 
     def by_rows():
         scratch = np.empty_like(right)
-        return [join.reduce(np.multiply(row[:, None], right, out=scratch), initial=start) for row in left]
+        return [
+            join.reduce(np.multiply(row[:, None], right, out=scratch), initial=start)
+            for row in left
+        ]
 
     def by_terms():
         total = np.full((len(left), neurons), start, np.float32)
@@ -77,10 +80,16 @@ def digits():
         stored = images[rng.choice(len(images), 20, replace=False)]
         clean = np.repeat(stored, 10, axis=0)
         hit = rng.random(clean.shape).argsort(axis=1) < 13
-        noisy = [np.where(hit, x, clean).astype(np.float32) for x in (0, 1, rng.integers(0, 2, clean.shape))]
+        noisy = [
+            np.where(hit, x, clean).astype(np.float32)
+            for x in (0, 1, rng.integers(0, 2, clean.shape))
+        ]
         for row, make in zip(draw, memories.values(), strict=True):
             row[:] = [(np.abs(make(stored)(x) - clean).max(axis=1) < 1e-6).mean() for x in noisy]
-    return [[name, *(f"{s:.1%}" for s in row)] for name, row in zip(memories, shares.mean(axis=0), strict=True)]
+    return [
+        [name, *(f"{s:.1%}" for s in row)]
+        for name, row in zip(memories, shares.mean(axis=0), strict=True)
+    ]
 
 
 def tables():
@@ -91,7 +100,12 @@ def tables():
             yield compare(
                 f"Max-product `{task}`: {count:,} patterns of {neurons:,}, float32",
                 "operations",
-                [Case("plain call" if how == task else f"`{how}`", partial(ours, how, *size), work) for how in [task, *also]],
+                [
+                    Case(
+                        "plain call" if how == task else f"`{how}`", partial(ours, how, *size), work
+                    )
+                    for how in [task, *also]
+                ],
                 [
                     Case(f"NumPy, {style}", partial(in_numpy, task, style, *size), work)
                     for style in ("a row at a time", "a term at a time, in cache")
@@ -102,11 +116,17 @@ def tables():
         "Other uses, with 512 patterns of 128",
         "operations",
         [
-            Case("`jit(grad)` by Hamacher's p of store and recall", partial(ours, "grad", 512, 128), 2 * work),
+            Case(
+                "`jit(grad)` by Hamacher's p of store and recall",
+                partial(ours, "grad", 512, 128),
+                2 * work,
+            ),
             Case("`sweep` of the same over 8 values", partial(ours, "sweep", 512, 128), 16 * work),
             Case("`projection` recall", partial(ours, "projection", 512, 128), 3 * 512**2 * 128),
         ],
     )
     if installed("sklearn"):
-        title = "20 digits stored, 13 of 64 pixels set to 0, to 1 or to either: exact recalls of 4,000"
+        title = (
+            "20 digits stored, 13 of 64 pixels set to 0, to 1 or to either: exact recalls of 4,000"
+        )
         yield table(title, ["Memory", "Erosive", "Dilative", "Mixed"], in_fresh_process(digits))

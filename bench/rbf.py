@@ -69,7 +69,9 @@ def peers(dim):
     from sklearn.svm import SVR
 
     gammas = np.logspace(-2, 1, 5) * 2 / dim
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(dim)) + kernels.WhiteKernel(0.1, (1e-10, 10))
+    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(dim)) + kernels.WhiteKernel(
+        0.1, (1e-10, 10)
+    )
     return [
         GridSearchCV(KernelRidge(kernel="rbf"), {"gamma": gammas, "alpha": np.logspace(-8, 0, 5)}),
         GaussianProcessRegressor(kernel),
@@ -82,11 +84,16 @@ def accuracy(make):
     X, y, rows = make()
     fit = partial(rbf.fit, X[:rows], y[:rows], key=jax.random.key(1))
     (_, cold), (net, warm) = timed(fit), timed(fit)
-    Z, t = (X - X[:rows].mean(axis=0)) / X[:rows].std(axis=0), (y - y[:rows].mean()) / y[:rows].std()
+    Z, t = (
+        (X - X[:rows].mean(axis=0)) / X[:rows].std(axis=0),
+        (y - y[:rows].mean()) / y[:rows].std(),
+    )
     results = [(np.sqrt(np.mean((net.predict(X[rows:]) - y[rows:]) ** 2)), warm)]
     for model in peers(X.shape[1]):
         _, spent = timed(partial(model.fit, Z[:rows], t[:rows]))
-        results.append((y[:rows].std() * np.sqrt(np.mean((model.predict(Z[rows:]) - t[rows:]) ** 2)), spent))
+        results.append(
+            (y[:rows].std() * np.sqrt(np.mean((model.predict(Z[rows:]) - t[rows:]) ** 2)), spent)
+        )
     return rows, cold, results
 
 
@@ -97,8 +104,19 @@ def accuracies():
         ratios.append(results[0][0] / results[1][0])
         cells = [f"{error:.3g} in {seconds(spent)}" for error, spent in results]
         lines.append([name, rows, cells[0], seconds(cold), *cells[1:], f"{ratios[-1]:.3f}"])
-    lines.append(["geometric mean, without diabetes", *[""] * 6, f"{np.exp(np.log(ratios[:-1]).mean()):.3f}"])
-    header = ["Data", "Rows", "`fit`", "Cold", "Kernel ridge", "Gaussian process", "SVR", "Error to kernel ridge"]
+    lines.append(
+        ["geometric mean, without diabetes", *[""] * 6, f"{np.exp(np.log(ratios[:-1]).mean()):.3f}"]
+    )
+    header = [
+        "Data",
+        "Rows",
+        "`fit`",
+        "Cold",
+        "Kernel ridge",
+        "Gaussian process",
+        "SVR",
+        "Error to kernel ridge",
+    ]
     return table("Test RMSE, and the time to fit", header, lines)
 
 
@@ -115,7 +133,9 @@ def ours(task, rows, units=128):
     if task == "predict":
         return partial(fit(rbf.LeastSquares()).predict, X)
     return {
-        "vmap": partial(jax.jit(jax.vmap(partial(fit, rbf.LeastSquares()))), jax.random.split(key, 8)),
+        "vmap": partial(
+            jax.jit(jax.vmap(partial(fit, rbf.LeastSquares()))), jax.random.split(key, 8)
+        ),
         "sweep": partial(jn.sweep, error, {"rate": np.linspace(0.01, 0.1, 8)}),
         "grad": partial(jax.jit(jax.grad(error)), 0.05),
     }.get(task) or partial(fit, getattr(rbf, task)())
@@ -140,13 +160,24 @@ def speed():
     yield compare(
         "k-means and least squares: 8 features, 128 units",
         "rows",
-        [Case(f"`LeastSquares`, {n:,} rows", partial(ours, "LeastSquares", n), n) for n in (rows, 10 * rows)],
         [
-            Case(f"scikit-learn `{name}` and `Ridge`, {rows:,} rows", partial(in_sklearn, name, rows), rows, "sklearn")
+            Case(f"`LeastSquares`, {n:,} rows", partial(ours, "LeastSquares", n), n)
+            for n in (rows, 10 * rows)
+        ],
+        [
+            Case(
+                f"scikit-learn `{name}` and `Ridge`, {rows:,} rows",
+                partial(in_sklearn, name, rows),
+                rows,
+                "sklearn",
+            )
             for name in ("KMeans", "MiniBatchKMeans")
         ],
     )
-    cases = [Case(f"`{name}`", partial(ours, name, 1000, 32), 1000) for name in ("LMS", "Gradient", "Projection")]
+    cases = [
+        Case(f"`{name}`", partial(ours, name, 1000, 32), 1000)
+        for name in ("LMS", "Gradient", "Projection")
+    ]
     cases += [
         Case("`Swarm`, 80 rows, 12 units", partial(ours, "Swarm", 80, 12), 80),
         Case("`jit(vmap)` of `LeastSquares` over 8 keys", partial(ours, "vmap", 1000, 32), 8000),

@@ -66,7 +66,9 @@ def pycma_with_restarts(dim, seed):
     def within_budget(x):
         return current(x) if CURRENT[0].state.evaluations < BUDGET else 1e30
 
-    options["termination_callback"] = lambda _: CURRENT[0].state.current_best.y - CURRENT[0].optimum.y < 1e-8
+    options["termination_callback"] = lambda _: (
+        CURRENT[0].state.current_best.y - CURRENT[0].optimum.y < 1e-8
+    )
     cma.fmin2(within_budget, lambda: starts.uniform(-4, 4, dim), 2, options, restarts=9)
 
 
@@ -96,9 +98,15 @@ def quality():
     rows = []
     for name, solver, needs in solvers:
         present = installed(needs) and installed("ioh")
-        shares = [in_fresh_process(share_of_targets, solver, *size) if present else "skipped" for size in INSTANCES.items()]
+        shares = [
+            in_fresh_process(share_of_targets, solver, *size) if present else "skipped"
+            for size in INSTANCES.items()
+        ]
         rows.append([name, *shares])
-    header = ["Method", *(f"{dim}-D, instances {', '.join(map(str, i))}" for dim, i in INSTANCES.items())]
+    header = [
+        "Method",
+        *(f"{dim}-D, instances {', '.join(map(str, i))}" for dim, i in INSTANCES.items()),
+    ]
     return table("BBOB: share of the 51 targets hit in 20,000 evaluations", header, rows)
 
 
@@ -147,9 +155,22 @@ def speed():
     yield compare(
         "16 swarms of 128 on the 30-D Rosenbrock, 1,000 steps, float32",
         "evaluations",
-        [Case(f"`PSO`, {how}", partial(swarms, how, 16), 16 * work) for how in ("plain", "jit", "sweep")]
-        + [Case(f"`{type(m).__name__}`, plain", partial(swarms, "plain", 16, 1000, m), 16 * work) for m in (SACPSO(128), CMA(128))],
-        [Case("evosax `PSO` under `jit(vmap(scan))`", partial(evosax_swarms, 16), 16 * work, "evosax")],
+        [
+            Case(f"`PSO`, {how}", partial(swarms, how, 16), 16 * work)
+            for how in ("plain", "jit", "sweep")
+        ]
+        + [
+            Case(f"`{type(m).__name__}`, plain", partial(swarms, "plain", 16, 1000, m), 16 * work)
+            for m in (SACPSO(128), CMA(128))
+        ],
+        [
+            Case(
+                "evosax `PSO` under `jit(vmap(scan))`",
+                partial(evosax_swarms, 16),
+                16 * work,
+                "evosax",
+            )
+        ],
     )
     yield compare(
         "One swarm of 128 on the 30-D Rosenbrock, 1,000 steps",

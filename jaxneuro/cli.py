@@ -48,7 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     tsp.add_argument("file", type=Path)
     tsp.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the tour into this file")
     tsp.add_argument("--steps", type=int, help="steps to a run")
-    tsp.add_argument("--restarts", type=int, default=16, help="runs to choose the best from")
+    tsp.add_argument("--restarts", type=int, help="runs to choose the best from")
+    tsp.add_argument("--no-polish", action="store_true", help="keep the network's own tour")
     tsp.set_defaults(command=_tsp)
 
     for command in (reproduce, tsp):
@@ -73,10 +74,12 @@ def _tsp(options: argparse.Namespace) -> None:
         key=jax.random.key(options.seed),
         steps=options.steps,
         restarts=options.restarts,
+        polish=not options.no_polish,
         progress=sys.stderr.isatty(),
     )
     print(f"length: {float(solution.value):.15g}")
     print("tour:", *(solution.x + 1).tolist())  # numbered from 1, as in the file
+    print(f"length before polish: {float(solution.unpolished):.15g}")
     if solution.repaired:
         print("The network's output was not a tour, and was repaired.")
     if options.plot:

@@ -10,4 +10,23 @@ from jaxneuro.control.pyragas import Pyragas, pyragas
 from jaxneuro.control.simulation import Simulation, simulate
 from jaxneuro.control.targeting import Targeting, targeting
 
-__all__ = ['ClosedLoop', 'Controller', 'Imitation', 'Learnt', 'LocalModel', 'OGY', 'Pyragas', 'Simulation', 'Targeting', 'custom', 'from_data', 'identify', 'imitate', 'learn', 'ogy', 'pyragas', 'simulate', 'targeting']
+__all__ = [
+    "OGY",
+    "ClosedLoop",
+    "Controller",
+    "Imitation",
+    "Learnt",
+    "LocalModel",
+    "Pyragas",
+    "Simulation",
+    "Targeting",
+    "custom",
+    "from_data",
+    "identify",
+    "imitate",
+    "learn",
+    "ogy",
+    "pyragas",
+    "simulate",
+    "targeting",
+]

@@ -35,5 +35,3 @@ class ClosedLoop(DiscreteMap):
     @property
     def parameters(self) -> dict[str, Any]:
         return self.map.parameters
-
-

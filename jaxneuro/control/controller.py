@@ -106,4 +106,6 @@ def at_phase(stacked: PyTree, phase: Int[Array, ""]) -> PyTree:
 
 def inner(a: State, b: State) -> Float[Array, ""]:
     """`a · b`; written out when short, so that a batch of states stays a few plain vectors."""
-    return jnp.sum(a * b) if len(a) > 6 else sum((a[i] * b[i] for i in range(1, len(a))), a[0] * b[0])
+    return (
+        jnp.sum(a * b) if len(a) > 6 else sum((a[i] * b[i] for i in range(1, len(a))), a[0] * b[0])
+    )

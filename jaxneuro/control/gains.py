@@ -56,7 +56,9 @@ def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
     cycle, gains = lax.stop_gradient((cycle, gains))
     closed = _monodromy(cycle.jacobians + cycle.effects[:, :, None] * gains[:, None, :])
     radius = jnp.abs(jnp.linalg.eigvals(jnp.nan_to_num(closed, nan=2))).max()
-    leverage = jnp.abs(gains).max() * jnp.maximum(jnp.abs(cycle.effects).max(), 1e-4 * jnp.abs(cycle.points).max() + 1e-12)
+    leverage = jnp.abs(gains).max() * jnp.maximum(
+        jnp.abs(cycle.effects).max(), 1e-4 * jnp.abs(cycle.points).max() + 1e-12
+    )
     return (radius < 1) & (leverage < 1e6 * jnp.abs(cycle.jacobians).max() + 1e-300)
 
 

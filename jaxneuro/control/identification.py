@@ -51,15 +51,21 @@ def identify(
     require_finite("states", states, "cut the recording before it")
     require_finite("perturbations", pushes, "cut the recording before it")
     if len(pushes) not in (len(states), len(states) - 1):
-        raise ValueError(f"There are {len(states)} states but {len(pushes)} perturbations: give one a step.")
+        raise ValueError(
+            f"There are {len(states)} states but {len(pushes)} perturbations: give one a step."
+        )
     dim = states.shape[1]
     fewest = 3 * ((dim + 1) * (dim + 2) // 2 + 1)
     neighbours = max(len(states) // 25, 2 * fewest) if neighbours is None else neighbours
     neighbours = require_count("neighbours", neighbours, fewest)
     if len(states) <= neighbours:
-        raise ValueError(f"states has {len(states)} rows, but the fit needs over {neighbours}: record more.")
+        raise ValueError(
+            f"states has {len(states)} rows, but the fit needs over {neighbours}: record more."
+        )
     before, after = states[:-1], states[1:]
-    point = before[np.abs(after - before).max(axis=1).argmin()] if guess is None else np.ravel(guess)
+    point = (
+        before[np.abs(after - before).max(axis=1).argmin()] if guess is None else np.ravel(guess)
+    )
     readings = [pushes] if len(pushes) < len(states) else [pushes[1:], pushes[:-1]]
     models = (_fit(before, after, reading, point, neighbours) for reading in readings)
     return min(models, key=lambda model: float(model.residual))
@@ -101,5 +107,11 @@ def _fit(before: Any, after: Any, pushes: Any, point: Any, neighbours: int) -> L
         point = point + shift
     reach = distances[near].max()
     surrounded = np.linalg.norm(shift / scale) < 0.1 * reach and distances.min() < 0.5 * reach
-    parts: Any = point, jacobian, terms[1], np.asarray(2 * np.linalg.norm(terms[dim + 2 :])), np.asarray(residual)
+    parts: Any = (
+        point,
+        jacobian,
+        terms[1],
+        np.asarray(2 * np.linalg.norm(terms[dim + 2 :])),
+        np.asarray(residual),
+    )
     return LocalModel(*parts, status=status_where(jnp.asarray(surrounded), Status.UNCONVERGED))

@@ -50,12 +50,16 @@ def imitate(
         samples: Examples for each point of the target, drawn from where the teacher acts.
     """
     if type(controller) is not OGY:
-        raise ValueError(f"controller must come from ogy or from_data, not be a {type(controller).__name__}.")
+        raise ValueError(
+            f"controller must come from ogy or from_data, not be a {type(controller).__name__}."
+        )
     samples = require_count("samples", samples, 10)
     units = 8 * controller.gains.shape[1] if units is None else units
 
     def build(teacher: OGY, method: rbf.FitMethod) -> Imitation:
-        def learn(point: Array, gain: Array, radius: Array, key: Array) -> tuple[rbf.RBF, Array, Array]:
+        def learn(
+            point: Array, gain: Array, radius: Array, key: Array
+        ) -> tuple[rbf.RBF, Array, Array]:
             example_key, fit_key = jax.random.split(key)
             offsets = _examples(point, gain, radius, teacher.max_perturbation, samples, example_key)
             whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
@@ -63,10 +67,14 @@ def imitate(
             return net, whitening, net(jnp.zeros_like(point))
 
         keys = jax.random.split(key, len(teacher.gains))
-        nets, whitening, errors = jax.vmap(learn)(teacher.target, teacher.gains, teacher.radii, keys)  # type: ignore[arg-type]
+        nets, whitening, errors = jax.vmap(learn)(
+            teacher.target, teacher.gains, teacher.radii, keys
+        )  # type: ignore[arg-type]
         return teacher.extended(Imitation, nets=nets, whitening=whitening, at_target=errors)
 
-    return in_float64(build, controller, rbf.LMS(neighbours=units // 2 or 1) if method is None else method)
+    return in_float64(
+        build, controller, rbf.LMS(neighbours=units // 2 or 1) if method is None else method
+    )
 
 
 def _examples(

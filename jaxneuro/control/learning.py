@@ -99,7 +99,9 @@ def learn(
         beside = linear.target[0] + 1e-4 * jnp.minimum(linear.radii[0], 1)
         run = trajectory(linear.map, beside if x0 is None else x0, _SAMPLE_STEPS, burn_in=200)
         if not is_traced(run) and not run.ok:
-            raise ValueError("The orbit to learn from escaped: pass an x0 that leads to the attractor.")
+            raise ValueError(
+                "The orbit to learn from escaped: pass an x0 that leads to the attractor."
+            )
         sample = run.trace.reshape(_SAMPLE_STEPS, -1)
         margin = 0.02 * jnp.ptp(sample, axis=0)
         box = jnp.stack([sample.min(axis=0) - margin, sample.max(axis=0) + margin])
@@ -130,7 +132,9 @@ def _trained(
     optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(0.1, steps))
     school = _School(linear.extended(Learnt, net=net, box=box), sample, optimizer, horizon)
     start = net.weights, optimizer.init(net.weights)
-    return net.replace(weights=drive(school, start, steps, key=batch_key, progress=progress).state[0])
+    return net.replace(
+        weights=drive(school, start, steps, key=batch_key, progress=progress).state[0]
+    )
 
 
 class _School(System):
@@ -146,7 +150,9 @@ class _School(System):
         starts = self.sample[jax.random.randint(key, (_BATCH,), 0, len(self.sample), jnp.int32)]
         slope = jax.grad(lambda w: jax.vmap(self._loss, (None, 0))(w, starts).mean())(weights)
         slope = jnp.nan_to_num(slope)
-        updates, memory = self.optimizer.update(slope / (jnp.linalg.norm(slope) + 1e-12), memory, weights)
+        updates, memory = self.optimizer.update(
+            slope / (jnp.linalg.norm(slope) + 1e-12), memory, weights
+        )
         return (weights + updates).astype(weights.dtype), memory
 
     def _loss(self, weights: Array, x: State) -> Float[Array, ""]:

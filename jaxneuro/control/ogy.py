@@ -83,7 +83,9 @@ def ogy(
 
     def build(map: DiscreteMap, guess: Array, bound: Array, effort: Array | None) -> OGY:
         orbit = require_periodic("target", confirmed(map, guess, len(guess)))
-        return from_linearised(map, parameter, _linearise(map, parameter, orbit.points), bound, effort)
+        return from_linearised(
+            map, parameter, _linearise(map, parameter, orbit.points), bound, effort
+        )
 
     effort = None if effort is None else as_parameter(effort)
     return in_float64(build, map, guess, as_parameter(max_perturbation), effort)

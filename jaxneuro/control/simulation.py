@@ -166,12 +166,18 @@ class _Loop(System):
         x = self.layout.pack(state.x)
         process, measurement, dither = self.noises
         keys: Any = None if key is None else jax.random.split(key, 3)
-        seen = x if measurement is None else x + measurement * jax.random.normal(keys[0], x.shape, x.dtype)
+        seen = (
+            x
+            if measurement is None
+            else x + measurement * jax.random.normal(keys[0], x.shape, x.dtype)
+        )
         p, memory = self.controller.act(seen.ravel(), state.memory)
         p = jnp.where(state.clock >= self.start, p, 0)
         if dither is not None:
             bound = self.controller.max_perturbation
-            p = jnp.clip(p + dither * jax.random.uniform(keys[1], (), x.dtype, -1, 1), -bound, bound)
+            p = jnp.clip(
+                p + dither * jax.random.uniform(keys[1], (), x.dtype, -1, 1), -bound, bound
+            )
         following = perturbed(self.map, self.controller.parameter, p, x)
         if process is not None:
             following += process * jax.random.normal(keys[2], x.shape, x.dtype)
@@ -184,7 +190,9 @@ class _Loop(System):
         _, offset = self.controller.nearest(x.ravel())
         near, holding = inner(offset, offset) <= self.tolerance**2, tally.streak >= _STEPS_TO_HOLD
         streak = jnp.where(near, tally.streak + 1, 0)
-        return _Tally(tally.effort + p * p, streak, tally.held + holding, tally.losses + (holding & ~near))
+        return _Tally(
+            tally.effort + p * p, streak, tally.held + holding, tally.losses + (holding & ~near)
+        )
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return escaped(state.x)
@@ -213,9 +221,13 @@ class _Loops(Job):
         run = drive(loop, first, self.steps, key=key, record=record, progress=self.progress)
         last = layout.pack(run.state.x)
         effort, streak, held, losses = loop.count(run.state.tally, last, nothing)
-        capture = jnp.where(streak > 0, jnp.maximum(self.steps + 1 - streak - loop.start, 0), jnp.inf)
+        capture = jnp.where(
+            streak > 0, jnp.maximum(self.steps + 1 - streak - loop.start, 0), jnp.inf
+        )
         measures = [jnp.asarray(measure, x0.dtype) for measure in (capture, held, losses)]
-        capture, held, losses = nan_unless(jnp.asarray(loop.controller.target is not None), measures)
+        capture, held, losses = nan_unless(
+            jnp.asarray(loop.controller.target is not None), measures
+        )
         trace = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)
         return Simulation(*trace, last, capture, effort, held, losses, status=run.status)
 

@@ -29,7 +29,9 @@ class Steering(OGY):
         gain, radius = at_phase((self.gains, self.radii), phase)
         width = self.max_perturbation / jnp.sqrt(inner(gain, gain) + 1e-30)
         length = jnp.minimum(jnp.sqrt(width * radius) / 2, jnp.minimum(radius / 4, 30 * width))
-        return (inner(gain, offset) / self.max_perturbation) ** 2 + inner(offset, offset) / length**2
+        return (inner(gain, offset) / self.max_perturbation) ** 2 + inner(
+            offset, offset
+        ) / length**2
 
     def captured(self, x: State) -> Bool[Array, ""]:
         """Whether OGY can be left to finish."""
@@ -72,7 +74,10 @@ class Targeting(Steering):
 
         start = layout.unpack(x), jnp.asarray(jnp.inf, x.dtype)
         (parts, best), _ = lax.scan(look, start, jnp.arange(self.horizon, dtype=x.dtype))
-        gone = ~(jnp.abs(layout.pack(parts)).max() < 1e3 * (jnp.abs(x).max() + jnp.abs(self.target).max()))
+        gone = ~(
+            jnp.abs(layout.pack(parts)).max()
+            < 1e3 * (jnp.abs(x).max() + jnp.abs(self.target).max())
+        )
         return jnp.where(gone, jnp.minimum(jnp.nan_to_num(best, nan=1e20), 1e20) + 1e6, best)
 
 
@@ -89,5 +94,10 @@ def targeting(
 
     At each step `kicks` perturbations across the bound are each followed for `horizon` steps.
     """
-    counts = {"kicks": require_count("kicks", kicks, 2), "horizon": require_count("horizon", horizon, 1)}
-    return ogy(map, parameter, target, max_perturbation=max_perturbation).extended(Targeting, **counts)
+    counts = {
+        "kicks": require_count("kicks", kicks, 2),
+        "horizon": require_count("horizon", horizon, 1),
+    }
+    return ogy(map, parameter, target, max_perturbation=max_perturbation).extended(
+        Targeting, **counts
+    )

@@ -47,8 +47,13 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 def argmin(x: Array, axis: int = 0) -> Array:
-    """An int32 index: JAX cannot lower an int64 one once the x64 context has closed."""
-    return lax.argmin(x, axis, jnp.int32)
+    """The first index of the minimum, in int32.
+
+    JAX cannot lower its own `argmin` of float64 once the x64 context has closed.
+    """
+    x, last = lax.stop_gradient(x), x.shape[axis] - 1
+    indices = lax.broadcasted_iota(jnp.int32, x.shape, axis)
+    return jnp.where(x == x.min(axis, keepdims=True), indices, last).min(axis)
 
 
 def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -23,7 +23,10 @@ class Composition(eqx.Module):
     residual: bool = eqx.field(static=True)
 
     def __call__(
-        self, left: Float[Array, "rows terms"], right: Float[Array, "terms columns"], start: Array | None = None
+        self,
+        left: Float[Array, "rows terms"],
+        right: Float[Array, "terms columns"],
+        start: Array | None = None,
     ) -> Float[Array, "rows columns"]:
         """The product, joined with `start` in each row if that is given."""
         if left.size * right.shape[1] < WORTH_THREADS:

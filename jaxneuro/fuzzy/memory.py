@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxneuro.core.arrays import is_traced, on_device
+from jaxneuro.core.arrays import on_device
 from jaxneuro.core.checks import require_memory
 from jaxneuro.core.compiling import tuned_jit
 from jaxneuro.core.driver import run
@@ -76,7 +76,10 @@ class Memory(System):
     def add(self, patterns: Any) -> "Memory":
         """The memory that would have been learnt with these patterns too."""
         rows, _ = as_rows("patterns", patterns, self.shape)
-        new, join = store(rows, self.tnorm, dual=self.dual), jnp.maximum if self.dual else jnp.minimum
+        new, join = (
+            store(rows, self.tnorm, dual=self.dual),
+            jnp.maximum if self.dual else jnp.minimum,
+        )
         weights, threshold = join(self.weights, new.weights), join(self.threshold, new.threshold)
         return dataclasses.replace(self, weights=weights, threshold=threshold)
 
@@ -119,7 +122,9 @@ def _learn(compose: Composition, patterns: Array) -> Memory:
     return Memory(compose(rows.T, rows), threshold, compose.tnorm, compose.dual, patterns.shape[1:])
 
 
-_learn_compiled = tuned_jit(_learn)  # for a small memory, separate calls would take most of the time
+_learn_compiled = tuned_jit(
+    _learn
+)  # for a small memory, separate calls would take most of the time
 
 
 class _Settling(System):

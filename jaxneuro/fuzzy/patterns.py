@@ -22,7 +22,9 @@ def from_patterns(patterns: Any, shape: tuple[int, ...]) -> Array:
     """Put a picture of this shape back together."""
     patterns = jnp.asarray(as_real(patterns))
     if not 0 <= patterns.size - math.prod(shape) < patterns.shape[-1]:
-        raise ValueError(f"Patterns of shape {patterns.shape} were not cut from a picture of {shape}.")
+        raise ValueError(
+            f"Patterns of shape {patterns.shape} were not cut from a picture of {shape}."
+        )
     return patterns.ravel()[: math.prod(shape)].reshape(shape)
 
 
@@ -43,7 +45,9 @@ def as_stack(patterns: Any) -> tuple[Any, tuple[int, ...]]:
     """Patterns as rows, and the shape of each. A single vector is one pattern."""
     patterns = memberships("patterns", patterns)
     if patterns.ndim == 0 or patterns.size == 0:
-        raise ValueError(f"patterns must hold one or more patterns, not have shape {patterns.shape}.")
+        raise ValueError(
+            f"patterns must hold one or more patterns, not have shape {patterns.shape}."
+        )
     shape = patterns.shape[1:] or patterns.shape
     return patterns.reshape(-1, math.prod(shape)), shape
 
@@ -52,5 +56,7 @@ def as_rows(name: str, x: Any, shape: tuple[int, ...]) -> tuple[Any, tuple[int, 
     """One input or a batch, as rows, and the shape to give the outputs."""
     x = memberships(name, x)
     if x.shape[-len(shape) :] != shape:
-        raise ValueError(f"{name} has shape {x.shape}, but must end in the patterns' shape, {shape}.")
+        raise ValueError(
+            f"{name} has shape {x.shape}, but must end in the patterns' shape, {shape}."
+        )
     return x.reshape(-1, math.prod(shape)), x.shape

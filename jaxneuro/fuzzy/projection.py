@@ -37,7 +37,9 @@ class Projection(eqx.Module):
         return eqx.tree_at(lambda m: m.patterns, self, jnp.concatenate([self.patterns, rows]))
 
 
-def projection(patterns: Any, tnorm: Any = None, *, dual: bool = False, mask: bool = True) -> Projection:
+def projection(
+    patterns: Any, tnorm: Any = None, *, dual: bool = False, mask: bool = True
+) -> Projection:
     """A memory that repairs dilative noise (erosive, if `dual`) and, with masking, any noise.
 
     Args:
@@ -52,7 +54,9 @@ def projection(patterns: Any, tnorm: Any = None, *, dual: bool = False, mask: bo
         [0.0, 1.0, 0.5]
     """
     rows, shape = as_stack(patterns)
-    return Projection(on_device(rows), Zadeh() if tnorm is None else as_tnorm(tnorm), dual, mask, shape)
+    return Projection(
+        on_device(rows), Zadeh() if tnorm is None else as_tnorm(tnorm), dual, mask, shape
+    )
 
 
 @jax.jit

@@ -156,7 +156,11 @@ class Zadeh(TNorm):
         return jnp.asarray(a < b, jnp.result_type(a, b))
 
 
-_NAMED: dict[str, Callable[[], TNorm]] = {"godel": Godel, "product": Product, "lukasiewicz": Lukasiewicz}
+_NAMED: dict[str, Callable[[], TNorm]] = {
+    "godel": Godel,
+    "product": Product,
+    "lukasiewicz": Lukasiewicz,
+}
 
 
 def as_tnorm(tnorm: Any) -> TNorm:

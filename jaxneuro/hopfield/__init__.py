@@ -1,7 +1,12 @@
 """Hopfield networks that minimise a problem."""
 
 from jaxneuro.hopfield.activations import Fourier, Sigmoid
+from jaxneuro.hopfield.adaptive import Adaptive
 from jaxneuro.hopfield.euler import Euler
+from jaxneuro.hopfield.mean_field import MeanField
+from jaxneuro.hopfield.momentum import Momentum
 from jaxneuro.hopfield.network import Network
+from jaxneuro.hopfield.transient_chaos import TransientChaos
+from jaxneuro.hopfield.tuning import Tuned, relaxed_loss, tune
 
-__all__ = ["Euler", "Fourier", "Network", "Sigmoid"]
+__all__ = ['Adaptive', 'Euler', 'Fourier', 'MeanField', 'Momentum', 'Network', 'Sigmoid', 'TransientChaos', 'Tuned', 'relaxed_loss', 'tune']

@@ -19,24 +19,37 @@ class Network(Search):
     def output(self, state: Any) -> Array:
         """The neurons' outputs `v`."""
 
+    def reading(self, state: Any) -> Array:
+        """The outputs as a solution is read from them, with "on" above ½."""
+        return self.output(state)
+
     def energy(self, state: Any) -> Float[Array, ""]:
         """The problem's energy at the state's outputs."""
         return self.problem.energy(self.output(state))
 
     def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
-        x, valid = self.problem.decode(self.output(state))
+        x, valid = self.problem.decode(self.reading(state))
         return x, self.problem.value(x).astype(self.problem.dtype), valid
 
     def level(self, state: Any) -> Float[Array, ""]:
         return self.energy(state)
 
     def repair(self, state: Any) -> tuple[Array, Float[Array, ""]]:
-        x = self.problem.repair(self.output(state))
+        x = self.problem.repair(self.reading(state))
         return x, self.problem.value(x).astype(self.problem.dtype)
 
     @property
     def takes_lanes(self) -> bool:
         return self.problem.takes_lanes
+
+
+def require_kind(method: Any, problem: Any, *kinds: type) -> None:
+    """Refuse a problem that the method cannot work on."""
+    if not isinstance(problem, kinds):
+        raise ValueError(
+            f"{type(method).__name__} needs a {' or a '.join(k.__name__ for k in kinds)}, not a "
+            f"{type(problem).__name__}: leave method out, and minimize picks one."
+        )
 
 
 def as_inputs(problem: Problem, u: Any) -> Array:

@@ -9,12 +9,12 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import compute, each
+from jaxneuro.core.chunks import compute
 from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result
 from jaxneuro.optimize.defaults import default_method, polish_steps, polisher
 from jaxneuro.optimize.trials import Runs, require_method
-from jaxneuro.problems import Method, Problem
+from jaxneuro.problems import TSP, Method, Problem
 from jaxneuro.problems.external import External
 
 
@@ -58,8 +58,8 @@ def minimize(
         steps: Steps to a run; by default, the method's choice or all that the budget allows.
         restarts: Independent runs. With `steps` the same, more are never worse.
         max_evaluations: The most evaluations of the objective, over all runs and the polish.
-        polish: Finish each run with a local search, of so many steps if it is a number. On by
-            default for tours and quadratic problems; in a box it needs a gradient, so ask for it.
+        polish: Finish each run with a local search, of so many steps if it is a number. It is
+            on by default, except in a box, where it needs a gradient.
         history: Also record the winning run's progress.
         progress: Show a progress bar.
 
@@ -88,7 +88,9 @@ def minimize(
 
     def all_runs(problem: Problem, method: Method) -> Any:
         job = _Restarts(problem, method, key, steps, history, polishing)
-        return compute(job, restarts, progress=progress, remedy="ask for fewer restarts")
+        # The search of a tour branches at every step, which a batch could not do.
+        alone = 1 if polishing and isinstance(problem, TSP) else None
+        return compute(job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts")
 
     found, rough = exactly(isinstance(problem, External), all_runs, problem, method)
     if problem.needs_float64:
@@ -103,12 +105,10 @@ class _Restarts(Runs):
     def many(self, indices: Int[Array, " runs"]) -> tuple[Solution, Array]:
         runs, problem = super().many(indices), cast(self.problem, self.problem.dtype)
         rough, unpolished = jax.vmap(self.search.repair)(runs.state)
-
-        def polished(index: Array, x: Array, value: Array) -> tuple[Array, Array]:
-            key = jax.random.fold_in(jax.random.fold_in(self.key, index), 2)
-            return polisher(problem)(problem, x, value, self.polishing, key)
-
-        x, value = each(polished, indices, rough, unpolished) if self.polishing else (rough, unpolished)
+        x, value = rough, unpolished
+        if self.polishing:
+            keys = jax.vmap(lambda k: jax.random.fold_in(jax.random.fold_in(self.key, k), 2))(indices)
+            x, value = polisher(problem)(problem, rough, unpolished, self.polishing, keys)
         return Solution(x, value, unpolished, ~runs.valid, runs.history, status=runs.status), rough
 
 

@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
+from jaxneuro.core.chunks import each
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.problems import Box
@@ -17,9 +18,13 @@ _LBFGS = optax.scale_by_lbfgs(memory_size=10)
 
 
 def polish_box(
-    problem: Box, x: Array, value: Array, steps: int, key: PRNGKeyArray
-) -> tuple[Array, Float[Array, ""]]:
-    """Descend from `x`, with one evaluation of the value and the gradient to a step."""
+    problem: Box, points: Array, values: Array, steps: int, keys: PRNGKeyArray
+) -> tuple[Array, Float[Array, " runs"]]:
+    """Descend from each point, with one evaluation of the value and the gradient to a step."""
+    return each(lambda x, value: _descend(problem, x, value, steps), points, values)
+
+
+def _descend(problem: Box, x: Array, value: Array, steps: int) -> tuple[Array, Array]:
     x = lax.stop_gradient(x)
     worst, one = jnp.asarray(jnp.inf, x.dtype), jnp.ones((), x.dtype)
     start = _Descent(x, worst, jnp.zeros_like(x), one, _LBFGS.init(x))

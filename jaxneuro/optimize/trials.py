@@ -71,7 +71,9 @@ def trials(
 
     def all_runs(problem: Problem, method: Method) -> Trials:
         job = Runs(problem, method, key, steps, history)
-        return compute(job, runs, chunk_size=chunk_size, progress=progress, remedy="ask for fewer runs")
+        return compute(
+            job, runs, chunk_size=chunk_size, progress=progress, remedy="ask for fewer runs"
+        )
 
     result = exactly(isinstance(problem, External), all_runs, problem, method)
     if not problem.needs_float64:

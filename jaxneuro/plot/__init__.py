@@ -9,4 +9,24 @@ from jaxneuro.plot.series import convergence, energy, states
 from jaxneuro.plot.style import panels
 from jaxneuro.plot.sweeps import sweep
 
-__all__ = ['activation', 'attractor', 'basins', 'bifurcation', 'centres', 'control', 'convergence', 'energy', 'exponents', 'fit', 'landscape', 'losses', 'orbits', 'panels', 'recall', 'sample_photograph', 'states', 'sweep', 'tour']
+__all__ = [
+    "activation",
+    "attractor",
+    "basins",
+    "bifurcation",
+    "centres",
+    "control",
+    "convergence",
+    "energy",
+    "exponents",
+    "fit",
+    "landscape",
+    "losses",
+    "orbits",
+    "panels",
+    "recall",
+    "sample_photograph",
+    "states",
+    "sweep",
+    "tour",
+]

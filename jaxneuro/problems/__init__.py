@@ -18,4 +18,27 @@ from jaxneuro.problems.quadratic import Quadratic, ising, max_cut, qubo
 from jaxneuro.problems.tsp import TSP, ten_cities
 from jaxneuro.problems.tsplib import read_tour, read_tsplib
 
-__all__ = ['Box', 'Method', 'Problem', 'Quadratic', 'Search', 'TSP', 'ackley', 'external', 'griewank', 'ising', 'max_cut', 'qubo', 'rastrigin', 'read_tour', 'read_tsplib', 'rosenbrock', 'schwefel', 'schwefel_1_2', 'schwefel_2_22', 'six_hump_camel', 'sphere', 'ten_cities']
+__all__ = [
+    "TSP",
+    "Box",
+    "Method",
+    "Problem",
+    "Quadratic",
+    "Search",
+    "ackley",
+    "external",
+    "griewank",
+    "ising",
+    "max_cut",
+    "qubo",
+    "rastrigin",
+    "read_tour",
+    "read_tsplib",
+    "rosenbrock",
+    "schwefel",
+    "schwefel_1_2",
+    "schwefel_2_22",
+    "six_hump_camel",
+    "sphere",
+    "ten_cities",
+]

@@ -42,7 +42,7 @@ class Quadratic(Problem):
         size = weights.size if isinstance(weights, SparseMatrix) else len(weights)
         self.weights, self.bias = weights, _vector("bias", bias, size, weights.dtype)
         self.offset = as_real(offset).astype(weights.dtype)
-        values = weights.values if isinstance(weights, SparseMatrix) else weights
+        values = weights.entries() if isinstance(weights, SparseMatrix) else weights
         self.needs_float64 = not is_traced((values, self.bias, self.offset)) and outgrows_float32(
             # Doubled, since taking the symmetric part may have halved whole numbers.
             np.concatenate([2 * np.ravel(part) for part in (values, self.bias, self.offset)]),
@@ -75,6 +75,10 @@ class Quadratic(Problem):
         """`W v`."""
         weights = cast(self.weights, v.dtype)
         return weights @ v if isinstance(weights, SparseMatrix) else matmul(weights, v)
+
+    def self_weights(self) -> Float[Array, " n"]:
+        """The diagonal of `W`."""
+        return self.weights.diagonal()
 
     def decode(self, v: Array) -> tuple[Int[Array, " n"], Bool[Array, ""]]:
         return (v > 0.5).astype(jnp.int32), jnp.isfinite(v).all()

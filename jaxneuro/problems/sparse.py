@@ -1,39 +1,89 @@
-"""A sparse symmetric matrix for quadratic problems."""
+"""A sparse matrix laid out for repeated products with a batch of vectors."""
 
 from typing import Any
 
 import equinox as eqx
-import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jaxtyping import Array, Float, Int
 
-from jaxneuro.core.arrays import widen
+from jaxneuro.core.arrays import is_traced, widen
+
+_WIDEST = 48  # each slot is written out in the compiled product
+_OVERFLOW_WIDTH = 8
+
+
+class _Slots(eqx.Module):
+    """Equally many entries for each of some rows, padded with zeros."""
+
+    columns: Int[Array, "slots rows"]
+    values: Float[Array, "slots rows"]
+
+    def __matmul__(self, x: Array) -> Array:
+        picked = (x.at[columns].get(mode="promise_in_bounds") for columns in self.columns)
+        terms = (widen(values, part) * part for values, part in zip(self.values, picked, strict=True))
+        return sum(terms, next(terms))
 
 
 class SparseMatrix(eqx.Module):
-    """The nonzero entries of a square matrix, sorted by row."""
+    """Each row's first entries in a table, and those of the long rows in pieces that are added on.
 
-    rows: Int[Array, " entries"]
-    columns: Int[Array, " entries"]
-    values: Float[Array, " entries"]
-    size: int = eqx.field(static=True)
+    The table needs no scattering, which makes the product several times faster on the CPU.
+    """
+
+    head: _Slots
+    overflow: _Slots
+    overflow_rows: Int[Array, " pieces"]
 
     def __init__(self, rows: Any, columns: Any, values: Any, size: int) -> None:
-        order = np.argsort(rows, kind="stable")
-        self.rows, self.columns = rows[order].astype(np.int32), columns[order].astype(np.int32)
-        self.values, self.size = values[order], size
+        order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)
+        width = int(np.clip(np.quantile(lengths, 0.8), 1, _WIDEST))
+        starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
+        xp = jnp if is_traced(values) else np
+        columns = np.append(columns[order], 0).astype(np.int32)
+        values = xp.concatenate([values[order], np.zeros(1, values.dtype)])
+
+        def slots(first: np.ndarray, end: np.ndarray, count: int) -> _Slots:
+            entries = first + np.arange(count)[:, None]
+            entries = np.where(entries < end, entries, len(order))
+            return _Slots(columns[entries], values[entries])
+
+        pieces = -(-np.maximum(lengths - width, 0) // _OVERFLOW_WIDTH)
+        owners = np.repeat(np.arange(size), pieces)
+        number = np.arange(len(owners)) - (np.cumsum(pieces) - pieces)[owners]
+        self.head = slots(starts, ends, width)
+        self.overflow = slots(starts[owners] + width + _OVERFLOW_WIDTH * number, ends[owners], _OVERFLOW_WIDTH)
+        self.overflow_rows = owners.astype(np.int32)  # type: ignore[assignment]
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return self.head.values.shape[-1]
 
     @property
     def dtype(self) -> np.dtype:
-        return self.values.dtype
+        return self.head.values.dtype
 
     def __matmul__(self, x: Float[Array, "size *lanes"]) -> Float[Array, "size *lanes"]:
-        picked = x[self.columns]
-        products = widen(self.values, picked) * picked
-        return jax.ops.segment_sum(products, self.rows, self.size, indices_are_sorted=True)
+        return self._gathered(self.head @ x, self.overflow @ x)
 
-    def to_scipy(self) -> scipy.sparse.csr_array:
-        """The same matrix, for NumPy and SciPy."""
-        entries = np.asarray(self.values), (np.asarray(self.rows), np.asarray(self.columns))
-        return scipy.sparse.csr_array(entries, shape=(self.size, self.size))
+    def __pow__(self, power: int) -> "SparseMatrix":
+        """Each entry to this power."""
+        tables = self.head.values**power, self.overflow.values**power
+        return eqx.tree_at(lambda m: (m.head.values, m.overflow.values), self, tables)
+
+    def entries(self) -> Any:
+        """The stored values, zeros of padding among them."""
+        parts = [self.head.values.ravel(), self.overflow.values.ravel()]
+        return (jnp if is_traced(parts) else np).concatenate(parts)
+
+    def diagonal(self) -> Float[Array, " size"]:
+        def own(slots: _Slots, rows: Array) -> Array:
+            return jnp.where(slots.columns == rows, slots.values, 0).sum(axis=0)
+
+        return self._gathered(own(self.head, jnp.arange(self.size)), own(self.overflow, self.overflow_rows))
+
+    def _gathered(self, head: Array, overflow: Array) -> Array:
+        if len(overflow) == 0:
+            return head
+        return head.at[self.overflow_rows].add(overflow, indices_are_sorted=True, mode="promise_in_bounds")

@@ -53,6 +53,7 @@ class TSP(Problem):
     D: Scalar
     coordinates: Float[Array, "cities axes"] | None
     needs_float64: bool = eqx.field(static=True, repr=False)
+    symmetric: bool = eqx.field(static=True, repr=False)
     takes_lanes: ClassVar[bool] = True
 
     def __init__(
@@ -80,6 +81,7 @@ class TSP(Problem):
         self.A, self.B, self.D = as_parameter(A), as_parameter(B), as_parameter(D)
         require_scalars(A=self.A, B=self.B, D=self.D)
         self.coordinates = None if coordinates is None else _as_points(coordinates)
+        self.symmetric = xp is np and np.array_equal(self.distances, self.distances.T)
         self.needs_float64 = outgrows_float32(self.distances, lambda d: d.max(axis=1).sum())
 
     @classmethod
@@ -139,6 +141,14 @@ class TSP(Problem):
         A, B, D = cast((self.A, self.B, self.D), v.dtype)
         visits, occupants, onward = self._sums(v)
         return -A * (visits - 1) - B * (occupants - 1) - D * onward
+
+    def distance_around(self, v: Array) -> Array:
+        """How far city `x` at position `i` is from the cities on both sides of it."""
+        distances = jnp.asarray(self.distances, v.dtype)
+        after, before = jnp.roll(v, -1, axis=1), jnp.roll(v, 1, axis=1)
+        if self.symmetric:
+            return matmul(distances, after + before)
+        return matmul(distances, after) + matmul(distances.T, before)
 
     def _sums(self, v: Array) -> tuple[Array, Array, Array]:
         """The sums of V's rows and columns, and Σ_y d[x,y] V[y,i+1].

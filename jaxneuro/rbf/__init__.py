@@ -11,4 +11,20 @@ from jaxneuro.rbf.projection import Projection
 from jaxneuro.rbf.ridge import LeastSquares
 from jaxneuro.rbf.swarm import Swarm
 
-__all__ = ['DelayMap', 'FitMethod', 'Gradient', 'LMS', 'LeastSquares', 'Projection', 'RBF', 'Swarm', 'Training', 'delay_embed', 'fit', 'forecast', 'kmeans', 'nearest_widths', 'train']
+__all__ = [
+    "LMS",
+    "RBF",
+    "DelayMap",
+    "FitMethod",
+    "Gradient",
+    "LeastSquares",
+    "Projection",
+    "Swarm",
+    "Training",
+    "delay_embed",
+    "fit",
+    "forecast",
+    "kmeans",
+    "nearest_widths",
+    "train",
+]

@@ -75,7 +75,9 @@ def train(
     if units is None and isinstance(method, Projection):
         result = in_precision(jnp.float64, X, choose_size, method, form, *data, key)
     else:
-        units = method.default_units(len(X), X.shape[1], targets.shape[1]) if units is None else units
+        units = (
+            method.default_units(len(X), X.shape[1], targets.shape[1]) if units is None else units
+        )
         units = require_count("units", units, 1)
         require_memory(f"Fitting {units:,} units", 40 * units * (units + 4096), "lower units=")
         result = in_precision(jnp.float64, X, train_sized, method, form, *data, key, units)

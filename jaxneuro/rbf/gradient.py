@@ -64,7 +64,9 @@ class Gradient(FitMethod):
         on = 1 if gates is None else widen(gates, net.weights)
 
         def objective(parameters: Any, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
-            moved = with_shape(net, parameters).replace(weights=on * parameters["weights"], bias=parameters["bias"])
+            moved = with_shape(net, parameters).replace(
+                weights=on * parameters["weights"], bias=parameters["bias"]
+            )
             error = mean_square_error(moved, z, t)
             return error, (moved, error)
 

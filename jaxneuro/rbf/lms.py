@@ -69,7 +69,9 @@ class LMS(FitMethod):
         small = 0.01 * jax.random.normal(weight_key, net.weights.shape, jnp.float32)
         return self.teach(net.replace(weights=small.astype(z.dtype)), z, t, key)
 
-    def teach(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, gates: Array | None = None) -> Training:
+    def teach(
+        self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, gates: Array | None = None
+    ) -> Training:
         """Train the output layer of `net` on standardised data, from its present weights."""
         rows, respond = len(z), Responses(net, gates)
         epochs = min(max(_DEFAULT_UPDATES // rows, 1), 2000) if self.epochs is None else self.epochs
@@ -108,11 +110,7 @@ class _Lesson(System):
     def step(self, state: tuple[Layer, Array, Array]) -> tuple[Layer, Array, Array]:
         layer, clock, total = state
         row = jax.lax.rem(clock, jnp.int32(len(self.z)))
-        phi = (
-            _with_constant(self.respond(self.z[row]))
-            if self.table is None
-            else self.table[row]
-        )
+        phi = _with_constant(self.respond(self.z[row])) if self.table is None else self.table[row]
         rate = self.rate
         if self.method.rate is None:
             rate *= jnp.minimum(1, 2 - 2 * clock.astype(layer.dtype) / self.updates)

@@ -103,7 +103,12 @@ def moments(respond: Responses, z: Inputs, t: Targets) -> Moments:
 
 
 def solve(
-    net: RBF, z: Inputs, t: Targets, penalty: Scalar | None = None, criterion: str = "loo", gates: Array | None = None
+    net: RBF,
+    z: Inputs,
+    t: Targets,
+    penalty: Scalar | None = None,
+    criterion: str = "loo",
+    gates: Array | None = None,
 ) -> Solved:
     """Fit the output layer of `net`. Gradients treat a chosen penalty as fixed.
 

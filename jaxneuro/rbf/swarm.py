@@ -56,7 +56,9 @@ class Swarm(FitMethod):
         require_choice("fitness", self.fitness, ("loo", "training"))
         require_choice("weights", self.weights, ("ridge", "lms"))
         if self.weights == "lms" and self.fitness == "loo":
-            raise ValueError("LMS weights have no leave-one-out error: pass fitness='training' too.")
+            raise ValueError(
+                "LMS weights have no leave-one-out error: pass fitness='training' too."
+            )
 
     def default_units(self, rows: int, dim: int, outputs: int) -> int:
         """The paper's √(inputs + outputs) + m, at its largest m."""
@@ -64,10 +66,15 @@ class Swarm(FitMethod):
 
     def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
         if net.normalised:
-            raise ValueError("A normalised network's units cannot be switched off: use another method.")
+            raise ValueError(
+                "A normalised network's units cannot be switched off: use another method."
+            )
         row_key, start_key, swarm_key, fit_key = jax.random.split(key, 4)
         sample = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t))
-        box = Box(lambda particle: self._judge(*_decode(net, particle), *sample, fit_key)[1], *_bounds(net, sample[0]))
+        box = Box(
+            lambda particle: self._judge(*_decode(net, particle), *sample, fit_key)[1],
+            *_bounds(net, sample[0]),
+        )
         start = _starts(net, sample[0], self.method.batch_size(len(box.lower)), start_key)
         affordable = _ROWS_TIMES_STEPS // (len(sample[0]) * (10 if self.weights == "lms" else 1))
         steps = int(self.steps or min(max(affordable, 100), 2500))
@@ -87,7 +94,9 @@ class Swarm(FitMethod):
             return net
         on = np.flatnonzero(np.reshape(net.weights, (net.units, -1)).any(axis=1))
         kept = on if len(on) else np.arange(1)
-        parts = {name: np.asarray(getattr(net, name))[kept] for name in ("centres", "widths", "weights")}
+        parts = {
+            name: np.asarray(getattr(net, name))[kept] for name in ("centres", "widths", "weights")
+        }
         return net.replace(**jax.device_put(parts))
 
     def _judge(

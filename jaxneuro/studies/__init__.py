@@ -2,4 +2,9 @@
 
 from jaxneuro.studies import chaos_control, fuzzy, hopfield, sacpso_rbf
 
-STUDIES = {"hopfield": hopfield.study, "chaos-control": chaos_control.study, "sacpso-rbf": sacpso_rbf.study, "fuzzy": fuzzy.study}
+STUDIES = {
+    "hopfield": hopfield.study,
+    "chaos-control": chaos_control.study,
+    "sacpso-rbf": sacpso_rbf.study,
+    "fuzzy": fuzzy.study,
+}

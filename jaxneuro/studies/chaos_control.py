@@ -45,15 +45,28 @@ def _control(target: maps.Orbit, key: PRNGKeyArray) -> tuple[list[Row], Any]:
     offset = np.abs(example.state - target.points[0]).max()
     rows = [
         Row("OGY gain", "1.840, -0.30", numbers(widest["OGY"].gain)),
-        Row("RBF control from step 100", "holds A", f"captured in {example.capture_time:.0f} steps; ends {offset:.0e} from A"),
+        Row(
+            "RBF control from step 100",
+            "holds A",
+            f"captured in {example.capture_time:.0f} steps; ends {offset:.0e} from A",
+        ),
     ]
     figure, axes = plot.panels(1, 3, size=(4.4, 3.6))
     plot.control(example, ax=axes[0], start=100).set_title("The RBF controller")
     plot.control(example, ax=axes[1], start=100, show="perturbation").set_title("Its perturbation")
-    for name, steps in {"OGY": 12_000, "RBF copy": 12_000, "learnt RBF": 2000, "targeting": 200}.items():
-        runs = (control.simulate(HENON, by_bound[b][name], starts, steps, record=False) for b in BOUNDS)
+    for name, steps in {
+        "OGY": 12_000,
+        "RBF copy": 12_000,
+        "learnt RBF": 2000,
+        "targeting": 200,
+    }.items():
+        runs = (
+            control.simulate(HENON, by_bound[b][name], starts, steps, record=False) for b in BOUNDS
+        )
         means = [float(run.capture_time.mean()) for run in runs]
-        rows.append(Row(f"capture at bounds {numbers(BOUNDS, 2)}: {name}", "not given", numbers(means, 1)))
+        rows.append(
+            Row(f"capture at bounds {numbers(BOUNDS, 2)}: {name}", "not given", numbers(means, 1))
+        )
         axes[2].loglog(BOUNDS, means, "x--" if name == "RBF copy" else "o-", label=name)
     axes[2].set(xlabel="bound on the perturbation", ylabel="mean steps to capture", title="Capture")
     axes[2].legend(fontsize="small")

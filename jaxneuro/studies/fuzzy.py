@@ -33,8 +33,18 @@ def study(key: PRNGKeyArray) -> Report:
         moved = np.abs(memory.recall(other) - perturbed.recall(other)).ravel()
         bound = fuzzy.perturbation_bound(memory, GAMMA)
         share = f"{np.mean(moved > GAMMA + 1e-6):.1%} of pixels exceed the claim"
-        rows.append(Row(f"photograph, {tnorm}", CLAIM, f"{moved.max():.3f}; {share}; true bound {bound:.3g}"))
-        ax.hist(np.maximum(moved, 1e-4), np.geomspace(1e-4, 1, 50), histtype="step", label=tnorm, log=True)
+        rows.append(
+            Row(
+                f"photograph, {tnorm}", CLAIM, f"{moved.max():.3f}; {share}; true bound {bound:.3g}"
+            )
+        )
+        ax.hist(
+            np.maximum(moved, 1e-4),
+            np.geomspace(1e-4, 1, 50),
+            histtype="step",
+            label=tnorm,
+            log=True,
+        )
         recalled = fuzzy.from_patterns(memory.recall(fuzzy.to_patterns(eroded)), photograph.shape)
         plot.recall(photograph, eroded, recalled, ax=panels)[0].set_ylabel(tnorm)
     ax.axvline(GAMMA, color="black", linestyle="--", label="the paper's bound")

@@ -64,10 +64,17 @@ def _networks(key: PRNGKeyArray) -> tuple[list[Row], Any]:
     outcomes = _side_by_side(lambda v: [_experiment(*v, k) for k in keys], VARIANTS.values())
     for name, draws in zip(VARIANTS, outcomes, strict=True):
         errors = {
-            label: np.median([np.abs(d[label] - d["true"]).sum() / np.abs(d["mean"] - d["true"]).sum() for d in draws])
+            label: np.median(
+                [
+                    np.abs(d[label] - d["true"]).sum() / np.abs(d["mean"] - d["true"]).sum()
+                    for d in draws
+                ]
+            )
             for label in ("swarm", "plain")
         }
-        rows.append(Row(name, "the swarm wins", f"swarm {errors['swarm']:.3f}, plain {errors['plain']:.3f}"))
+        rows.append(
+            Row(name, "the swarm wins", f"swarm {errors['swarm']:.3f}, plain {errors['plain']:.3f}")
+        )
         if name in shown:
             _draw(draws[0], name, *shown[name])
     return rows, figure
@@ -75,7 +82,9 @@ def _networks(key: PRNGKeyArray) -> tuple[list[Row], Any]:
 
 def _experiment(problem: problems.Box, reach: float, key: PRNGKeyArray) -> dict[str, np.ndarray]:
     data_key, fit_key = jax.random.split(key)
-    X = np.asarray(jax.random.uniform(data_key, (SAMPLES, *problem.neurons), minval=-reach, maxval=reach))
+    X = np.asarray(
+        jax.random.uniform(data_key, (SAMPLES, *problem.neurons), minval=-reach, maxval=reach)
+    )
     y = np.asarray(problem.values(X))  # type: ignore[arg-type]
     units = rbf.Swarm().default_units(TRAINING, X.shape[1], 1)
     found = {"true": y[TRAINING:], "mean": y[:TRAINING].mean()}
@@ -106,7 +115,11 @@ def _ablation(key: PRNGKeyArray) -> tuple[list[Row], Any]:
         for label, result in results.items():
             median = np.median(result.value)
             differs = mannwhitneyu(np.asarray(result.value), whole).pvalue < 0.01
-            verdict = ("better" if median < np.median(whole) else "worse") if differs else "no clear change"
+            verdict = (
+                ("better" if median < np.median(whole) else "worse")
+                if differs
+                else "no clear change"
+            )
             measured = f"{median:.3g}" if label == "SACPSO" else f"{median:.3g} ({verdict})"
             rows.append(Row(f"10-D {name}, {label}", "not given", measured))
             plot.convergence(result, ax=ax, label=label, optimum=0).set_title(f"10-D {name}")

@@ -5,4 +5,4 @@ from jaxneuro.swarm.cma import CMA
 from jaxneuro.swarm.pso import PSO
 from jaxneuro.swarm.sacpso import SACPSO
 
-__all__ = ['CMA', 'PSO', 'SACPSO', 'Swarm', 'SwarmState']
+__all__ = ["CMA", "PSO", "SACPSO", "Swarm", "SwarmState"]

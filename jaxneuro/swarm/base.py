@@ -72,10 +72,14 @@ class Swarm(Method):
         """The next points, read from the memory."""
 
     @abc.abstractmethod
-    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> PyTree:
+    def advance(
+        self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray
+    ) -> PyTree:
         """The next memory. The state's best already takes `values` into account."""
 
-    def init(self, box: Any, *, key: PRNGKeyArray, steps: int = 1000, start: Any = None) -> SwarmState:
+    def init(
+        self, box: Any, *, key: PRNGKeyArray, steps: int = 1000, start: Any = None
+    ) -> SwarmState:
         """Start a swarm.
 
         Args:
@@ -92,7 +96,9 @@ class Swarm(Method):
             start = lower + (upper - lower) * jax.random.uniform(start_key, shape, lower.dtype)
         start = jnp.asarray(as_real(start), lower.dtype)
         if start.shape != shape:
-            raise ValueError(f"start must have shape {shape}, one row a particle, not {start.shape}.")
+            raise ValueError(
+                f"start must have shape {shape}, one row a particle, not {start.shape}."
+            )
         clock = jnp.int32(0), jnp.int32(max(require_count("steps", steps), 1))
         worst = jnp.asarray(jnp.inf, lower.dtype)
         start = jnp.clip(start, lower, upper)
@@ -140,7 +146,9 @@ class SwarmSearch(Search):
         return self.method.init(self.problem, key=key, steps=self.steps)
 
     def step(self, state: SwarmState) -> SwarmState:
-        return self.method.tell(state, jax.vmap(self.problem.value, in_axes=1)(_inside(self.method, state)))
+        return self.method.tell(
+            state, jax.vmap(self.problem.value, in_axes=1)(_inside(self.method, state))
+        )
 
     def answer(self, state: SwarmState) -> tuple[Array, Array, Bool[Array, ""]]:
         return state.x, state.value, jnp.asarray(True)
@@ -173,4 +181,6 @@ def _tell(method: Swarm, state: SwarmState, values: Values) -> SwarmState:
     value = jnp.minimum(values[best], state.value)
     state = dataclasses.replace(state, x=x, value=value, round=state.round + 1)
     key = jax.random.fold_in(state.key, state.round)
-    return dataclasses.replace(state, memory=cast(method, x.dtype).advance(state, points, values, key))
+    return dataclasses.replace(
+        state, memory=cast(method, x.dtype).advance(state, points, values, key)
+    )

@@ -137,10 +137,14 @@ def _adapt(cloud: _Cloud, z: Float[Array, "slots dim"], best: Array, size: Array
 
     y = _stretched(cloud.root, z)
     shift = matmul(good, y)
-    sigma_path = (1 - c_sigma) * cloud.sigma_path + jnp.sqrt(c_sigma * (2 - c_sigma) * mass) * matmul(good, z)
+    sigma_path = (1 - c_sigma) * cloud.sigma_path + jnp.sqrt(
+        c_sigma * (2 - c_sigma) * mass
+    ) * matmul(good, z)
     length = jnp.sum(sigma_path**2) / n
     steady = length < 2 + 4 / (n + 1)  # else sigma is far too small, and the path would mislead
-    shape_path = (1 - c_path) * cloud.shape_path + steady * jnp.sqrt(c_path * (2 - c_path) * mass) * shift
+    shape_path = (1 - c_path) * cloud.shape_path + steady * jnp.sqrt(
+        c_path * (2 - c_path) * mass
+    ) * shift
 
     weights = c_rank * (good - bad * n / (jnp.sum(z**2, axis=1) + 1e-20))
     kept = 1 - c_one - c_rank * (1 - bad.sum())
@@ -149,12 +153,22 @@ def _adapt(cloud: _Cloud, z: Float[Array, "slots dim"], best: Array, size: Array
     else:
         # Updated in the cloud's own frame, the factor never meets the squared condition number.
         path = jax.scipy.linalg.solve_triangular(cloud.root, shape_path, lower=True)
-        change = kept * jnp.eye(n, dtype=z.dtype) + c_one * jnp.outer(path, path) + matmul(z.T * weights, z)
+        change = (
+            kept * jnp.eye(n, dtype=z.dtype)
+            + c_one * jnp.outer(path, path)
+            + matmul(z.T * weights, z)
+        )
         root = matmul(cloud.root, jnp.linalg.cholesky(change))
-    growth = jnp.exp(jnp.minimum(c_sigma / damping * (jnp.sqrt(length) / (1 - 1 / (4 * n) + 1 / (21 * n * n)) - 1), 1))
+    growth = jnp.exp(
+        jnp.minimum(
+            c_sigma / damping * (jnp.sqrt(length) / (1 - 1 / (4 * n) + 1 / (21 * n * n)) - 1), 1
+        )
+    )
     idle = jnp.where(best < cloud.record, 0, cloud.idle + 1)
     mean, record = cloud.mean + cloud.sigma * shift, jnp.minimum(best, cloud.record)
-    return _Cloud(mean, cloud.sigma * growth, root, sigma_path, shape_path, cloud.rounds, record, idle)
+    return _Cloud(
+        mean, cloud.sigma * growth, root, sigma_path, shape_path, cloud.rounds, record, idle
+    )
 
 
 def _spent(cloud: _Cloud, ranked: Array, size: Array, best_ever: Array) -> Bool[Array, ""]:

@@ -15,7 +15,6 @@ from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
 _TO_WALL = 0.5  # particles that could land on a wall would pile up there
 
 
-
 class Particles(NamedTuple):
     """Each particle's position, its next step, and the best point that it has seen."""
 
@@ -65,7 +64,9 @@ class PSO(Swarm):
 
     def __check_init__(self) -> None:
         require_count("particles", self.particles, 2)
-        require_scalars(**{name: value for name, value in vars(self).items() if eqx.is_array(value)})
+        require_scalars(
+            **{name: value for name, value in vars(self).items() if eqx.is_array(value)}
+        )
         require_positive("max_velocity", self.max_velocity)
         require_choice("topology", self.topology, ("global", "ring"))
 
@@ -86,14 +87,21 @@ class PSO(Swarm):
         """The particles' next steps."""
         w, c1, c2 = (
             first if last is None else first + (last - first) * state.fraction
-            for first, last in [(self.w, self.w_end), (self.c1, self.c1_end), (self.c2, self.c2_end)]
+            for first, last in [
+                (self.w, self.w_end),
+                (self.c1, self.c1_end),
+                (self.c2, self.c2_end),
+            ]
         )
         x, lower, upper = particles.x, state.lower[:, None], state.upper[:, None]
         r1, r2 = _uniform_pair(key, x)
         leader = state.x[:, None] if self.topology == "global" else _ring_leaders(particles)
         step = w * particles.velocity + c1 * r1 * (particles.best - x) + c2 * r2 * (leader - x)
         limit = self.max_velocity * (upper - lower)
-        down, up = jnp.maximum(_TO_WALL * (lower - x), -limit), jnp.minimum(_TO_WALL * (upper - x), limit)
+        down, up = (
+            jnp.maximum(_TO_WALL * (lower - x), -limit),
+            jnp.minimum(_TO_WALL * (upper - x), limit),
+        )
         return jnp.clip(step, down, up)
 
 

@@ -120,11 +120,18 @@ class SACPSO(PSO):
         mutant = x + self.alpha * concentration * (state.upper - state.lower) * noise, velocity
 
         # A lone laggard would have only itself to mate with.
-        mates = worst_first[jax.random.randint(mate_key, slots.shape, 0, jnp.maximum(laggards, 2), jnp.int32)]
+        mates = worst_first[
+            jax.random.randint(mate_key, slots.shape, 0, jnp.maximum(laggards, 2), jnp.int32)
+        ]
         delta = jax.random.uniform(blend_key, (len(x), 1), x.dtype)
         heading = velocity + velocities[mates]
-        speed, length = (safe_sqrt(jnp.sum(v * v, axis=1, keepdims=True)) for v in (velocity, heading))
-        child = delta * x + (1 - delta) * positions[mates], heading * speed / jnp.where(length > 0, length, 1)
+        speed, length = (
+            safe_sqrt(jnp.sum(v * v, axis=1, keepdims=True)) for v in (velocity, heading)
+        )
+        child = (
+            delta * x + (1 - delta) * positions[mates],
+            heading * speed / jnp.where(length > 0, length, 1),
+        )
 
         mutated = slots % 2 == 0 if both else jnp.asarray(self.mutation)
         return _Proposal(*select(mutated, mutant, child), owners)

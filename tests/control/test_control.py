@@ -27,9 +27,13 @@ def mean_capture(system, controller, steps, x0=(0.1, 0.1), count=1000):
 
 
 def test_the_gain_and_its_derivative():
-    np.testing.assert_allclose(ogy(HENON, "a", A, max_perturbation=0.1).gain, [1.923739, -0.3], atol=1e-6)
+    np.testing.assert_allclose(
+        ogy(HENON, "a", A, max_perturbation=0.1).gain, [1.923739, -0.3], atol=1e-6
+    )
     slope = jax.grad(lambda a: ogy(maps.OGYHenon(a), "a", A, max_perturbation=0.1).gain[0])(1.4)
-    assert slope == pytest.approx((1 + A[0] / np.hypot(A[0], 0.3**0.5)) / (2 * A[0] + 0.7), rel=1e-4)
+    assert slope == pytest.approx(
+        (1 + A[0] / np.hypot(A[0], 0.3**0.5)) / (2 * A[0] + 0.7), rel=1e-4
+    )
 
 
 def test_the_loop_and_its_measures_are_the_plain_ones(x64):
@@ -42,27 +46,42 @@ def test_the_loop_and_its_measures_are_the_plain_ones(x64):
         states.append(x := np.array([1.4 + pushes[-1] - x[0] ** 2 + 0.3 * x[1], x[0]]))
     np.testing.assert_allclose(run.states, states, atol=1e-9)
     np.testing.assert_allclose(run.perturbations, pushes, atol=1e-9)
-    assert run.capture_time == np.flatnonzero(np.linalg.norm(np.array(states) - A, axis=1) > 1e-3)[-1]
+    assert (
+        run.capture_time == np.flatnonzero(np.linalg.norm(np.array(states) - A, axis=1) > 1e-3)[-1]
+    )
     assert run.effort == pytest.approx(np.square(pushes).sum())
 
 
-@pytest.mark.parametrize(("bound", "waiting", "steering"), [(0.2, 32, 7), (0.05, 166, 10), (0.01, 850, 14)])
+@pytest.mark.parametrize(
+    ("bound", "waiting", "steering"), [(0.2, 32, 7), (0.05, 166, 10), (0.01, 850, 14)]
+)
 def test_reference_capture_times(bound, waiting, steering):
     options = {"max_perturbation": bound}
-    assert mean_capture(HENON, ogy(HENON, "a", A, **options), 16_000) == pytest.approx(waiting, rel=0.2)
-    assert mean_capture(HENON, control.targeting(HENON, "a", A, **options), 100) == pytest.approx(steering, abs=1)
+    assert mean_capture(HENON, ogy(HENON, "a", A, **options), 16_000) == pytest.approx(
+        waiting, rel=0.2
+    )
+    assert mean_capture(HENON, control.targeting(HENON, "a", A, **options), 100) == pytest.approx(
+        steering, abs=1
+    )
 
 
 @pytest.mark.parametrize("system", [HENON, maps.OGYHenon(1.45, 0.25)])
 def test_networks_copy_and_outdo_ogy_within_the_bound(system, key):
     target = maps.refine_orbit(system, A)
     linear = ogy(system, "a", target, max_perturbation=0.05)
-    copy, learnt = control.imitate(linear, key=key), control.learn(system, "a", target, max_perturbation=0.05, key=key)
+    copy, learnt = (
+        control.imitate(linear, key=key),
+        control.learn(system, "a", target, max_perturbation=0.05, key=key),
+    )
     waiting = mean_capture(system, linear, 6000)
     assert mean_capture(system, copy, 6000) < 1.3 * waiting
     assert mean_capture(system, learnt, 300) < waiting / 12
     for controller in copy, learnt:
-        assert 0.04 < jnp.abs(simulate(system, controller, starts(system), 30).perturbations).max() <= 0.05
+        assert (
+            0.04
+            < jnp.abs(simulate(system, controller, starts(system), 30).perturbations).max()
+            <= 0.05
+        )
 
 
 @pytest.mark.parametrize("period", [2, 4, 7])
@@ -109,22 +128,30 @@ def test_the_window_of_delayed_feedback():
 
 def test_noise_breaks_the_hold_as_often_as_the_law_says(key):
     controller, noise = ogy(HENON, "a", A, max_perturbation=0.05), 0.008
-    runs = simulate(HENON, controller, [A] * 20, 50_000, noise=noise, key=key, tolerance=0.1, record=False)
+    runs = simulate(
+        HENON, controller, [A] * 20, 50_000, noise=noise, key=key, tolerance=0.1, record=False
+    )
     expected = 1 / erfc(0.05 / (2**0.5 * noise * np.linalg.norm(controller.gain)))
     assert runs.held[runs.ok].sum() / runs.losses[runs.ok].sum() == pytest.approx(expected, rel=0.4)
 
 
 def test_control_turns_the_exponent_negative():
     loop = control.ClosedLoop(HENON, ogy(HENON, "a", A, max_perturbation=0.2))
-    assert maps.largest_exponent(loop, [0.1, 0.1], 1000) == pytest.approx(np.log(0.155946), abs=1e-4)
+    assert maps.largest_exponent(loop, [0.1, 0.1], 1000) == pytest.approx(
+        np.log(0.155946), abs=1e-4
+    )
 
 
 def test_it_sweeps_and_differentiates(key, either_precision, assert_gradient):
     def capture(bound):
-        return simulate(HENON, ogy(HENON, "a", A, max_perturbation=bound), [0.9, 0.9], 40).capture_time
+        return simulate(
+            HENON, ogy(HENON, "a", A, max_perturbation=bound), [0.9, 0.9], 40
+        ).capture_time
 
     assert jn.sweep(capture, {"bound": [1e-9, 0.2]}).values.tolist() == [np.inf, capture(0.2)]
-    assert_gradient(lambda k: simulate(HENON, lambda x: k * (x[0] - A[0]), [0.9, 0.9], 5).effort, 1.5)
+    assert_gradient(
+        lambda k: simulate(HENON, lambda x: k * (x[0] - A[0]), [0.9, 0.9], 5).effort, 1.5
+    )
 
 
 def test_a_network_of_ones_own_is_bounded_and_differentiable(key):
@@ -132,7 +159,10 @@ def test_a_network_of_ones_own_is_bounded_and_differentiable(key):
         return simulate(HENON, control.custom(net, "b", max_perturbation=0.01), [0.1, 0.1], 4)
 
     net = jn.rbf.RBF.random(2, None, 30, key=key)
-    assert jnp.abs(run(net.replace(bias=jnp.ones(()) * 9)).perturbations).tolist() == [np.float32(0.01)] * 4
+    assert (
+        jnp.abs(run(net.replace(bias=jnp.ones(()) * 9)).perturbations).tolist()
+        == [np.float32(0.01)] * 4
+    )
     gradient = jax.grad(lambda n: run(n).state[0])(net.replace(weights=net.weights * 0))
     assert np.any(gradient.weights) and np.isfinite(gradient.weights).all()
 
@@ -155,7 +185,15 @@ def test_control_from_a_noisy_recording(shift, key, rng):
         (lambda: ogy(HENON, "c", A, max_perturbation=1), "'a', 'b'"),
         (lambda: ogy(HENON, "a", [0.5, 0.5], max_perturbation=1), "not on"),
         (lambda: ogy(maps.Logistic(), "r", 0, max_perturbation=1), "cannot steer"),
-        (lambda: ogy(maps.Map(lambda x, a: (2 * x[0], x[1] / 2 + a), a=1), "a", [0, 2], max_perturbation=1), "cannot steer"),
+        (
+            lambda: ogy(
+                maps.Map(lambda x, a: (2 * x[0], x[1] / 2 + a), a=1),
+                "a",
+                [0, 2],
+                max_perturbation=1,
+            ),
+            "cannot steer",
+        ),
         (lambda: simulate(HENON, None, A, 5, noise=0.1), "key="),
         (lambda: control.identify(starts(HENON), np.zeros(1000)), "do not vary"),
     ],

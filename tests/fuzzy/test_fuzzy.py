@@ -79,11 +79,15 @@ def test_no_weight_or_threshold_can_be_raised(tnorm, rng, x64):
 @both_forms
 def test_the_bound_is_never_passed(name, dual, rng, x64):
     def ratio(patterns, signs):
-        memory, other = (store(p, TNORMS[name], dual=dual) for p in (patterns, patterns + 0.01 * signs))
+        memory, other = (
+            store(p, TNORMS[name], dual=dual) for p in (patterns, patterns + 0.01 * signs)
+        )
         corners = jnp.concatenate([jnp.eye(3), 1 - jnp.eye(3)])
         return fuzzy.output_change(memory, other, corners) / fuzzy.perturbation_bound(memory, 0.01)
 
-    ratios = jax.vmap(ratio)(rng.uniform(0.02, 0.98, (3000, 1, 3)), rng.choice([-1, 1], (3000, 1, 3)))
+    ratios = jax.vmap(ratio)(
+        rng.uniform(0.02, 0.98, (3000, 1, 3)), rng.choice([-1, 1], (3000, 1, 3))
+    )
     assert 0.7 < ratios.max() <= 1 + 1e-9
 
 
@@ -119,7 +123,9 @@ def test_digits_come_back_exactly(fill, rng):
 @every_tnorm
 def test_gradients_are_finite_at_zeros_and_ones(tnorm):
     patterns = jnp.array([[0, 0, 1, 0.5], [1, 0, 1, 0.2]])
-    gradients = jax.grad(lambda p, x: store(p, tnorm).recall(x).sum(), (0, 1))(patterns, patterns[0])
+    gradients = jax.grad(lambda p, x: store(p, tnorm).recall(x).sum(), (0, 1))(
+        patterns, patterns[0]
+    )
     assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
@@ -143,7 +149,9 @@ def test_memory_does_not_grow_as_patterns_times_weights():
 def test_a_picture_is_cut_and_put_back(rng):
     picture = rng.random((5, 7)).astype(np.float32)
     assert fuzzy.to_patterns(picture, 8).shape == (5, 8)
-    np.testing.assert_array_equal(fuzzy.from_patterns(fuzzy.to_patterns(picture, 8), (5, 7)), picture)
+    np.testing.assert_array_equal(
+        fuzzy.from_patterns(fuzzy.to_patterns(picture, 8), (5, 7)), picture
+    )
 
 
 @pytest.mark.parametrize(

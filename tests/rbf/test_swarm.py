@@ -24,7 +24,9 @@ def test_it_halves_the_plain_recipes_error_and_prunes(bumps, key):
 
 def test_it_does_not_fit_noise_where_the_papers_fitness_does(bumps, key, rng):
     X, y = bumps[0], rng.normal(size=280)
-    ours, papers = (rbf.fit(X[:80], y[:80], m, key=key) for m in (rbf.Swarm(), rbf.Swarm(fitness="training")))
+    ours, papers = (
+        rbf.fit(X[:80], y[:80], m, key=key) for m in (rbf.Swarm(), rbf.Swarm(fitness="training"))
+    )
     assert error(ours, X, y) < 1.1 < error(papers, X, y)
     assert ours.units < 6
 

@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -10,7 +9,9 @@ from jaxneuro.swarm import CMA, PSO, SACPSO
 from jaxneuro.swarm.sacpso import logistic_sequence
 
 every_swarm = pytest.mark.parametrize(
-    "method", [PSO(20), PSO(20, topology="ring"), SACPSO(20), CMA()], ids=["PSO", "ring", "SACPSO", "CMA"]
+    "method",
+    [PSO(20), PSO(20, topology="ring"), SACPSO(20), CMA()],
+    ids=["PSO", "ring", "SACPSO", "CMA"],
 )
 
 
@@ -69,7 +70,9 @@ def test_walls_holes_and_the_budget(method, key):
         return np.nan if x[0] < 0.3 else np.inf if x[0] < 0.4 else (x[0] - 0.83) ** 2 - x[1]
 
     lower, upper = [0.1, -1, 0.7], [0.9, 0.3, 0.7]
-    found = jn.minimize(external(objective, lower, upper), method, key=key, restarts=3, max_evaluations=9001)
+    found = jn.minimize(
+        external(objective, lower, upper), method, key=key, restarts=3, max_evaluations=9001
+    )
     assert 8900 < len(seen) <= 9001
     assert np.all((lower <= np.array(seen)) & (np.array(seen) <= upper))
     np.testing.assert_allclose(found.x, [0.83, 0.3, 0.7], atol=1e-4)
@@ -102,13 +105,18 @@ def test_polish_finishes_inside_the_box(key, x64):
     rosenbrock = jn.problems.rosenbrock(6)
     found = jn.minimize(rosenbrock, PSO(), key=key, steps=60, polish=True)
     assert found.value < 1e-12 and found.unpolished > 1e-3
-    walled = jn.minimize(Box(lambda x: squares(x - 2), [0, 0], [1, 5]), PSO(), key=key, steps=2, polish=True)
+    walled = jn.minimize(
+        Box(lambda x: squares(x - 2), [0, 0], [1, 5]), PSO(), key=key, steps=2, polish=True
+    )
     np.testing.assert_allclose(walled.x, [1, 2], atol=1e-6)
 
 
 @pytest.mark.parametrize("operator", ["schedules", "chaos", "mutation", "crossover"])
 def test_each_operator_can_be_switched_off(operator, key):
-    asked = [rounds(SACPSO(8, stagnation=99, **{operator: on}), squares, 6, key)[1] for on in (True, False)]
+    asked = [
+        rounds(SACPSO(8, stagnation=99, **{operator: on}), squares, 6, key)[1]
+        for on in (True, False)
+    ]
     assert not np.allclose(*asked)
 
 
@@ -122,16 +130,25 @@ def test_only_laggards_mutate_and_alpha_scales_the_jump(key, x64):
     first, still = rounds(SACPSO(8, alpha=0, crossover=False), squares, 2, key)[1]
     laggards = first[squares(first) > squares(first).mean()]
     np.testing.assert_array_equal(np.unique(still, axis=0), np.unique(laggards, axis=0))
-    small, large = (rounds(SACPSO(8, alpha=a, crossover=False), squares, 2, key)[1][1] for a in (1e-4, 2e-4))
+    small, large = (
+        rounds(SACPSO(8, alpha=a, crossover=False), squares, 2, key)[1][1] for a in (1e-4, 2e-4)
+    )
     np.testing.assert_allclose(large - still, 2 * (small - still))
 
 
 def test_coefficients_sweep_and_differentiate(key, x64, assert_gradient):
     def value(alpha, w=0.9):
-        return jn.trials(jn.problems.sphere(3), SACPSO(10, w=w, alpha=alpha), key=key, runs=4, steps=8).value.mean()
+        return jn.trials(
+            jn.problems.sphere(3), SACPSO(10, w=w, alpha=alpha), key=key, runs=4, steps=8
+        ).value.mean()
 
     np.testing.assert_allclose(jn.sweep(value, {"alpha": [0.1, 1]}).values, [value(0.1), value(1)])
-    assert_gradient(lambda w: jn.trials(jn.problems.sphere(3), PSO(10, w=w), key=key, runs=4, steps=8).value.mean(), 0.7)
+    assert_gradient(
+        lambda w: jn.trials(
+            jn.problems.sphere(3), PSO(10, w=w), key=key, runs=4, steps=8
+        ).value.mean(),
+        0.7,
+    )
 
 
 def test_the_chaotic_sequence_never_collapses(key):
@@ -142,7 +159,10 @@ def test_the_chaotic_sequence_never_collapses(key):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda key: jn.minimize(jn.problems.sphere(2), PSO(), key=key, max_evaluations=39), "too few"),
+        (
+            lambda key: jn.minimize(jn.problems.sphere(2), PSO(), key=key, max_evaluations=39),
+            "too few",
+        ),
         (lambda key: jn.minimize(jn.problems.ten_cities(), PSO(), key=key), "hopfield"),
         (lambda key: jn.minimize(squares, key=key), "Box"),
         (lambda key: jn.minimize(external(sum, [0], [1]), key=key, polish=True), "gradient"),

@@ -1,0 +1,62 @@
+"""The Hopfield network on any box, with no step to choose."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxneuro.hopfield.activations import Activation, Sigmoid
+from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.problems import Box, Method
+
+_LONGEST_STRIDE, _LARGEST_INPUT = 0.5, 18.0
+
+
+class Adaptive(Method):
+    """du/dt = -dE/dv, with the outputs stretched over the box and a stride for each neuron.
+
+    A stride grows while the drive keeps its sign and halves when that flips, so the scale of the
+    function plays no part. Each run is a local descent from a start anywhere in the box.
+
+    Args:
+        activation: Any elementwise function of `u` that spans about (0, 1).
+    """
+
+    activation: Activation = eqx.field(default_factory=Sigmoid)
+
+    def system(self, problem: Any, steps: int | None = None) -> "AdaptiveNetwork":
+        require_kind(self, problem, Box)
+        return AdaptiveNetwork(Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self)
+
+    def default_restarts(self, problem: Any) -> int:
+        return 64
+
+
+class Striding(NamedTuple):
+    """The inputs, each one's stride, and the way that it last moved."""
+
+    u: Array
+    stride: Array
+    heading: Array
+
+
+class AdaptiveNetwork(Network):
+    """`Adaptive` on a problem."""
+
+    method: Adaptive
+
+    def init(self, key: PRNGKeyArray) -> Striding:
+        u = jax.random.logistic(key, self.problem.neurons, self.problem.dtype)
+        return Striding(u, jnp.full_like(u, 0.05), jnp.zeros_like(u))
+
+    def step(self, state: Striding) -> Striding:
+        heading = jnp.sign(self.problem.drive(self.output(state)))
+        flipped = heading * state.heading < 0
+        stride = jnp.clip(state.stride * jnp.where(flipped, 0.5, 1.2), 1e-14, _LONGEST_STRIDE)
+        u = jnp.clip(state.u + stride * heading, -_LARGEST_INPUT, _LARGEST_INPUT)
+        return Striding(u, stride.astype(u.dtype), heading)
+
+    def output(self, state: Striding) -> Array:
+        return self.method.activation(state.u).astype(state.u.dtype)

@@ -1,0 +1,182 @@
+"""Mean-field annealing: each neuron holds a probability, and the temperature falls."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxneuro.core.arrays import Scalar, cast, parameter
+from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.numerics import argmin, matmul
+from jaxneuro.hopfield.activations import Activation, Sigmoid
+from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.hopfield.spins import Spins
+from jaxneuro.problems import TSP, Method, Quadratic
+
+_NORMALISATIONS = 8  # of rows and columns, to a step
+_LOOP_PENALTY = 0.3, 4.0  # first and last
+_SELF_AMPLIFICATION = 0.6
+_JITTER = 0.02  # breaks ties, and sets the runs apart
+
+
+class MeanField(Method):
+    """Anneal from `hot` to `cold`, in units set by the problem.
+
+    For a tour, `V[x, y]` is the probability that city `y` follows city `x`, normalised over rows
+    and columns (softassign). An edge is penalised by the chance that following it leads back to
+    its start without passing city 0, which keeps loops from closing early. For a quadratic
+    problem, `v = activation(force / temperature)`.
+
+    Args:
+        hot: The first temperature.
+        cold: The last.
+        activation: For a quadratic problem; a tour's normalisation leaves no room for one.
+    """
+
+    hot: Scalar = parameter(0.7)
+    cold: Scalar = parameter(0.02)
+    activation: Activation = eqx.field(default_factory=Sigmoid)
+
+    def __check_init__(self) -> None:
+        require_scalars(hot=self.hot, cold=self.cold)
+        require_positive("hot", self.hot)
+        require_positive("cold", self.cold)
+
+    def system(self, problem: Any, steps: int | None = None) -> Network:
+        require_kind(self, problem, TSP, Quadratic)
+        steps = max(self.default_steps(problem) if steps is None else steps, 1)
+        if isinstance(problem, Quadratic):
+            return BitField(problem, self, steps, Spins(problem))
+        return EdgeField(problem, self, steps, _in_local_units(jnp.asarray(problem.distances, problem.dtype)))
+
+    def default_steps(self, problem: Any) -> int:
+        return 600
+
+    def default_restarts(self, problem: Any) -> int:
+        return 16 if isinstance(problem, Quadratic) else 4 if problem.cities <= 300 else 2
+
+
+class _Annealing(Network):
+    method: MeanField
+    steps: int = eqx.field(static=True)
+
+    def temperature(self, time: Array) -> Array:
+        hot, cold = cast((self.method.hot, self.method.cold), time.dtype)
+        return hot * (cold / hot) ** jnp.minimum(time, 1)
+
+
+class Bits(NamedTuple):
+    """The smoothed forces, and how much of the run has passed."""
+
+    u: Array
+    time: Float[Array, ""]
+
+
+class BitField(_Annealing):
+    """`MeanField` on a quadratic problem."""
+
+    spins: Spins
+
+    def init(self, key: PRNGKeyArray) -> Bits:
+        u = jax.random.normal(key, self.problem.neurons, self.problem.dtype)
+        return Bits(u, jnp.zeros((), u.dtype))
+
+    def step(self, state: Bits) -> Bits:
+        # Any faster, and the most repelled mode would flip back and forth.
+        stiffness = self.spins.repulsion / (2 * self.spins.attraction * self.temperature(state.time))
+        rate = jnp.maximum(1 / (1 + stiffness), 0.05)
+        force = self.spins.force(self.output(state)) / self.spins.attraction
+        return Bits(state.u + rate * (force - state.u), state.time + 1 / self.steps)
+
+    def output(self, state: Bits) -> Array:
+        return self.method.activation(state.u / self.temperature(state.time)).astype(state.u.dtype)
+
+
+class Edges(NamedTuple):
+    """The edges' inputs and probabilities, each city's price of entry, the time, and a noise."""
+
+    u: Float[Array, "cities cities"]
+    v: Float[Array, "cities cities"]
+    prices: Float[Array, " cities"]
+    time: Float[Array, ""]
+    jitter: Float[Array, "cities cities"]
+
+
+class EdgeField(_Annealing):
+    """`MeanField` on a tour. Its outputs are edges, and its energy is their expected length."""
+
+    costs: Float[Array, "cities cities"]
+
+    @property
+    def takes_lanes(self) -> bool:
+        return False
+
+    def init(self, key: PRNGKeyArray) -> Edges:
+        n, zeros = self.problem.cities, jnp.zeros_like(self.costs)
+        jitter = _JITTER * jax.random.normal(key, (n, n), zeros.dtype)
+        return Edges(zeros, self._allowed() / jnp.asarray(max(n - 1, 1), zeros.dtype), zeros[0], zeros[0, 0], jitter)
+
+    def step(self, state: Edges) -> Edges:
+        u, v, prices, time, jitter = state
+        temperature, (first, last) = self.temperature(time), _LOOP_PENALTY
+        penalty = first * (last / first) ** jnp.minimum(time, 1)
+        force = jitter - self.costs + penalty * _log_chance_of_no_loop(v) + _SELF_AMPLIFICATION * time * v
+        u += jnp.minimum(2 * (temperature / penalty) ** 0.7, 1) * (force - u)
+
+        logits = jnp.where(self._allowed(), (u + prices) / temperature, -jnp.inf)
+        weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=1, keepdims=True)))
+
+        def normalise(_: int, columns: Array) -> Array:
+            return 1 / (matmul(1 / matmul(weights, columns), weights) + 1e-4)
+
+        columns = lax.fori_loop(0, _NORMALISATIONS, normalise, jnp.ones_like(prices))
+        v = weights * columns / matmul(weights, columns)[:, None]
+        prices += temperature * jnp.log(columns)
+        return Edges(u, v, prices - prices.mean(), time + 1 / self.steps, jitter)
+
+    def output(self, state: Edges) -> Array:
+        return state.v
+
+    def energy(self, state: Edges) -> Float[Array, ""]:
+        return jnp.sum(state.v * jnp.asarray(self.problem.distances, state.v.dtype))
+
+    def answer(self, state: Edges) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
+        successors = argmin(-state.v, 1)
+        tour = lax.scan(lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors))[1]
+        value = self.problem.value(tour).astype(state.v.dtype)
+        return tour, value, jnp.isfinite(value) & jnp.all(state.v[tour, jnp.roll(tour, -1)] > 0.5)
+
+    def repair(self, state: Edges) -> tuple[Int[Array, " cities"], Float[Array, ""]]:
+        """Follow the likeliest edge to a city not yet visited or, if there is none, the shortest."""
+        likely = jnp.where(state.v > 1e-3, state.v, -1 - jnp.abs(self.costs))
+
+        def follow(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+            city, unused = carry[0], carry[1].at[carry[0]].set(False)
+            return (argmin(jnp.where(unused, -likely[city], jnp.inf)), unused), city
+
+        start = jnp.int32(0), jnp.ones(len(likely), bool)
+        tour = lax.scan(follow, start, length=len(likely))[1]
+        return tour, self.problem.value(tour).astype(state.v.dtype)
+
+    def _allowed(self) -> Bool[Array, "cities cities"]:
+        return ~jnp.eye(len(self.costs), dtype=bool) | (len(self.costs) == 1)
+
+
+def _in_local_units(distances: Array) -> Array:
+    """Distances as multiples of a typical one between near neighbours."""
+    distances -= lax.stop_gradient(distances.min())
+    known = lax.stop_gradient(distances)
+    nearest = -lax.top_k(-jnp.where(known > 0, known, jnp.inf), min(4, len(known)))[0]
+    unit = jnp.nanmean(jnp.where(jnp.isfinite(nearest), nearest, jnp.nan))
+    return distances / jnp.where(unit > 0, unit, 1)
+
+
+def _log_chance_of_no_loop(v: Array) -> Array:
+    """For each edge x → y, that a walk from y along `v` reaches city 0 before it reaches x."""
+    away = jnp.arange(len(v)) > 0
+    visits = jnp.linalg.inv(jnp.eye(len(v), dtype=v.dtype) - (1 - 1e-5) * v * away)
+    returns = (visits / jnp.diagonal(visits)).T * (away & away[:, None])
+    return jnp.log(jnp.clip(1 - returns, 1e-3, 1))

@@ -1,0 +1,67 @@
+"""A quadratic problem as forces on spins, in units that do not depend on its scale or its form."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxneuro.core.arrays import is_real, widen
+from jaxneuro.problems import Quadratic
+
+_POWER_STEPS = 24
+
+
+class Spins(eqx.Module):
+    """The force on each spin `s = 2v - 1`, divided by the typical size of that spin's force.
+
+    Attributes:
+        attraction: The largest eigenvalue of the scaled couplings: order sets in at its inverse.
+        repulsion: Minus the smallest: too long a step makes that mode swing ever wider.
+    """
+
+    problem: Quadratic
+    diagonal: Float[Array, " n"]
+    gains: Float[Array, " n"]
+    attraction: Float[Array, ""]
+    repulsion: Float[Array, ""]
+
+    def __init__(self, problem: Quadratic) -> None:
+        self.problem, self.diagonal = problem, jnp.asarray(problem.self_weights(), problem.dtype)
+        ones = jnp.ones(problem.neurons, problem.dtype)
+        frozen, diagonal = lax.stop_gradient((problem, self.diagonal))
+        unit = jnp.abs(frozen.couple(ones.at[::2].set(-0.37))).max() + jnp.abs(frozen.bias).max()
+        unit = jnp.where(unit > 0, unit, 1)  # so that squares stay in range
+        weights = eqx.tree_at(lambda p: p.weights, frozen, _scaled(frozen.weights, 1 / unit) ** 2)
+        couplings = jnp.maximum(weights.couple(ones) - (diagonal / unit) ** 2, 0) / 4
+        sizes = unit * jnp.sqrt(couplings + (frozen.drive(ones / 2) / unit) ** 2)
+        self.gains = 1 / jnp.where(sizes > 0, sizes, unit)
+
+        def coupled(x: Array) -> Array:
+            scaled = x * jnp.sqrt(self.gains)
+            return (frozen.couple(scaled) - diagonal * scaled) * jnp.sqrt(self.gains) / 2
+
+        radius = _spectral_radius(coupled, ones)
+        self.attraction = jnp.maximum(_spectral_radius(lambda x: radius * x + coupled(x), ones) - radius, 0.1)
+        self.repulsion = jnp.maximum(_spectral_radius(lambda x: radius * x - coupled(x), ones) - radius, 0.1)
+
+    def force(self, v: Array) -> Array:
+        """A bit's own weight is taken at ½, since on bits it is only a bias."""
+        return widen(self.gains, v) * (self.problem.drive(v) - widen(self.diagonal, v) * (v - 0.5))
+
+
+def _scaled(weights: Any, factor: Array) -> Any:
+    return jax.tree.map(lambda x: x * factor if is_real(x) else x, weights)
+
+
+def _spectral_radius(apply: Callable[[Array], Array], like: Array) -> Float[Array, ""]:
+    def iterate(x: Array, _: None) -> tuple[Array, Array]:
+        length = jnp.linalg.norm(y := apply(x))
+        return y / (length + 1e-30), length
+
+    start = jnp.asarray(np.random.default_rng(0).normal(size=like.shape), like.dtype)
+    return lax.scan(iterate, start, length=_POWER_STEPS)[1][-1]
