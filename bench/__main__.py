@@ -8,7 +8,7 @@ import platform
 import re
 from pathlib import Path
 
-SUITES = ("hopfield", "maps", "rbf", "swarm", "control", "fuzzy")
+SUITES = ("hopfield", "solvers", "maps", "rbf", "swarm", "control", "fuzzy")
 MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

@@ -11,6 +11,7 @@ from jaxneuro.core.result import Result, Status
 from jaxneuro.core.sweep import Sweep, sweep
 from jaxneuro.core.system import System
 from jaxneuro.optimize import Solution, Trials, minimize, trials
+from jaxneuro.storage import load, save
 
 if TYPE_CHECKING:
     from jaxneuro import plot
@@ -26,6 +27,7 @@ __all__ = [
     "control",
     "fuzzy",
     "hopfield",
+    "load",
     "maps",
     "minimize",
     "parameter",
@@ -33,6 +35,7 @@ __all__ = [
     "problems",
     "rbf",
     "run",
+    "save",
     "swarm",
     "sweep",
     "trials",

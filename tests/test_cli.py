@@ -26,7 +26,9 @@ def test_tsp_prints_and_draws_a_tour(tmp_path, capsys):
 def test_tsp_on_real_instances(name, data, capsys):
     path = data / f"tsplib/{name}.tsp"
     length, tour = solve(capsys, path)
-    assert read_tsplib(path).length(tour) == length
+    assert (
+        read_tsplib(path).length(tour) == length < 1.01 * {"berlin52": 7542, "kroA100": 21282}[name]
+    )
 
 
 @pytest.mark.parametrize("arguments", ["tsp missing.tsp", "tsp bad.tsp", "tps", "reproduce x", ""])

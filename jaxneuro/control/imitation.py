@@ -66,10 +66,11 @@ def imitate(
             net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
             return net, whitening, net(jnp.zeros_like(point))
 
+        assert teacher.target is not None
         keys = jax.random.split(key, len(teacher.gains))
         nets, whitening, errors = jax.vmap(learn)(
             teacher.target, teacher.gains, teacher.radii, keys
-        )  # type: ignore[arg-type]
+        )
         return teacher.extended(Imitation, nets=nets, whitening=whitening, at_target=errors)
 
     return in_float64(
@@ -82,7 +83,7 @@ def _examples(
 ) -> Array:
     """Offsets that fill the strip in which OGY acts."""
     size = jnp.abs(point).max()
-    radius = jnp.minimum(radius, jnp.where(size > 0, 2 * size, 1))  # a linear map's is infinite
+    radius = jnp.minimum(radius, jnp.where(size > 0, 4 * size, 1))  # a linear map's is infinite
     cube = radius * jax.random.uniform(key, (count, len(point)), point.dtype, -1, 1)
     across = cube @ gain
     narrowing = jnp.minimum(bound / (radius * jnp.linalg.norm(gain)), 1)

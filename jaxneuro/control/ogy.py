@@ -1,6 +1,7 @@
 """Linear feedback near an orbit: the method of Ott, Grebogi and Yorke."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,7 +14,9 @@ from jaxneuro.control.controller import Controller, Memory, State, at_phase, inn
 from jaxneuro.control.gains import Linearised, lqr_gains, ogy_gains, stabilises
 from jaxneuro.core.arrays import Scalar, as_parameter, is_traced
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.isolation import isolated
 from jaxneuro.core.precision import exactly, in_precision
+from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.maps import DiscreteMap
 from jaxneuro.maps.map import as_map
@@ -95,7 +98,19 @@ def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
     """Build a controller in float64 and, unless it is traced, let it keep those digits."""
     if is_plain_call():
         return exactly(True, build, *arguments)
-    return in_precision(jnp.float64, as_parameter(0), build, *arguments)
+    others: list[Any] = []
+
+    def arrays_only(*arguments: Any) -> _Built:
+        arrays, rest = eqx.partition(build(*arguments), eqx.is_array)
+        others.append(rest)  # such as a user's function, which compiled code cannot return
+        return _Built(arrays, status=status_where(jnp.asarray(True)))
+
+    differentiable = functools.partial(isolated, arrays_only, prefer_forward=True)
+    return eqx.combine(in_precision(jnp.float64, as_parameter(0), differentiable, *arguments).arrays, *others)
+
+
+class _Built(Result):
+    arrays: Any
 
 
 def from_linearised(
@@ -108,9 +123,9 @@ def from_linearised(
             f"The parameter {parameter!r} cannot steer this orbit: it has no effect along an "
             "unstable direction. Choose another parameter or another orbit."
         )
-    # At this distance the quadratic term is as large as the linear one.
+    # At this distance the quadratic term is twice the linear one, and the law can do no good.
     slopes = jnp.linalg.norm(jax.lax.stop_gradient(cycle.jacobians), axis=(1, 2))
-    radii = 2 * slopes / jnp.maximum(jax.lax.stop_gradient(cycle.curvature), 1e-15)
+    radii = 4 * slopes / jnp.maximum(jax.lax.stop_gradient(cycle.curvature), 1e-15)
     return OGY(map, parameter, cycle.points, bound, jnp.where(ok, gains, jnp.nan), radii)
 
 

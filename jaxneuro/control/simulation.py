@@ -1,5 +1,6 @@
 """Running a closed loop, with noise, and measuring its capture and hold."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -20,10 +21,11 @@ from jaxneuro.core.arrays import (
     nan_unless,
 )
 from jaxneuro.core.checks import require_count, require_finite, require_positive
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import compute
+from jaxneuro.core.draws import fast_key, normal, uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated
-from jaxneuro.core.numerics import fast_key
+from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result
 from jaxneuro.core.system import System
@@ -169,18 +171,18 @@ class _Loop(System):
         seen = (
             x
             if measurement is None
-            else x + measurement * jax.random.normal(keys[0], x.shape, x.dtype)
+            else x + measurement * normal(keys[0], x.shape, x.dtype)
         )
         p, memory = self.controller.act(seen.ravel(), state.memory)
         p = jnp.where(state.clock >= self.start, p, 0)
         if dither is not None:
             bound = self.controller.max_perturbation
             p = jnp.clip(
-                p + dither * jax.random.uniform(keys[1], (), x.dtype, -1, 1), -bound, bound
+                p + dither * uniform(keys[1], (), x.dtype, -1, 1), -bound, bound
             )
         following = perturbed(self.map, self.controller.parameter, p, x)
         if process is not None:
-            following += process * jax.random.normal(keys[2], x.shape, x.dtype)
+            following += process * normal(keys[2], x.shape, x.dtype)
         tally = self.count(state.tally, x, p)
         return _State(self.layout.unpack(following), memory, p, state.clock + 1, tally)
 
@@ -211,7 +213,7 @@ class _Loops(Job):
         return _compiled_loop(self, self.starts[index], key)
 
     def simulate(self, x0: Array, key: PRNGKeyArray | None) -> Simulation:
-        loop = _Loop(**vars(self.loop) | {"shape": x0.shape})
+        loop = dataclasses.replace(self.loop, shape=x0.shape)
         nothing, zero, layout = jnp.zeros((), x0.dtype), jnp.int32(0), loop.layout
         tally = _Tally(nothing, zero, zero, zero)
         first = _State(layout.unpack(x0), loop.controller.start(x0.ravel()), nothing, zero, tally)
@@ -228,8 +230,8 @@ class _Loops(Job):
         capture, held, losses = nan_unless(
             jnp.asarray(loop.controller.target is not None), measures
         )
-        trace = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)
-        return Simulation(*trace, last, capture, effort, held, losses, status=run.status)
+        states, pushes = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)
+        return Simulation(states, pushes, last, capture, effort, held, losses, status=run.status)
 
 
 @eqx.filter_jit

@@ -28,7 +28,7 @@ class Steering(OGY):
         phase, offset = self.nearest(x)
         gain, radius = at_phase((self.gains, self.radii), phase)
         width = self.max_perturbation / jnp.sqrt(inner(gain, gain) + 1e-30)
-        length = jnp.minimum(jnp.sqrt(width * radius) / 2, jnp.minimum(radius / 4, 30 * width))
+        length = jnp.minimum(jnp.sqrt(width * radius / 8), jnp.minimum(radius / 8, 30 * width))
         return (inner(gain, offset) / self.max_perturbation) ** 2 + inner(
             offset, offset
         ) / length**2

@@ -1,11 +1,14 @@
 """Reading from a traced computation how much memory one item of it touches."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax.extend.core as jax_core
 
 from jaxneuro.core.arrays import size_in_bytes
+
+_LAPACK = {"cholesky", "eig", "eigh", "geqrf", "lu", "qr", "schur", "svd", "triangular_solve"}
 
 
 class Footprint(NamedTuple):
@@ -14,18 +17,23 @@ class Footprint(NamedTuple):
     hot: int  # the largest array that a loop computes on every turn
     peak: int  # the largest array of all
     calls_python: bool
+    matrix_side: int  # of the largest matrix handed to LAPACK
+    matrices: int  # the most handed over at once
 
 
 def footprint(jaxpr: Any) -> Footprint:
     """Measure a jaxpr. Without a loop, its largest array counts as hot."""
-    hot, peak, calls_python = 0, 1, False
+    hot, peak, calls_python, side, matrices = 0, 1, False, 0, 0
     for equation, in_loop, is_leaf in _equations(jaxpr, in_loop=False):
         size = max((size_in_bytes(var.aval) for var in equation.outvars), default=0)
         peak = max(peak, size)
         if in_loop and is_leaf:
             hot = max(hot, size)
         calls_python |= "callback" in equation.primitive.name
-    return Footprint(hot or peak, peak, calls_python)
+        if equation.primitive.name in _LAPACK:
+            shape = equation.invars[0].aval.shape
+            side, matrices = max(side, *shape[-2:]), max(matrices, math.prod(shape[:-2]))
+    return Footprint(hot or peak, peak, calls_python, side, matrices)
 
 
 def _equations(jaxpr: Any, in_loop: bool) -> Iterator[tuple[Any, bool, bool]]:

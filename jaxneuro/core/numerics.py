@@ -60,8 +60,3 @@ def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """A square root whose derivative at 0 is 0, not infinite."""
     zero = square <= 0
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, square)))
-
-
-def fast_key(key: Array) -> Array:
-    """A key of JAX's Philox generator, which draws several times faster on the CPU."""
-    return jax.random.wrap_key_data(jax.random.bits(key, (1,), jnp.uint32), impl="philox2x32")

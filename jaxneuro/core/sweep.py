@@ -1,7 +1,9 @@
 """Evaluating a function on a labelled grid."""
 
+import hashlib
 import math
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
@@ -11,9 +13,12 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import all_finite, is_traced
+from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import compute
+from jaxneuro.core.jobs import Job, fingerprint, split
 from jaxneuro.core.result import Result, status_where
+from jaxneuro.core.tracing import require_plain_call
 
 if TYPE_CHECKING:
     import xarray
@@ -64,7 +69,9 @@ def sweep(
     key: PRNGKeyArray | None = None,
     repeats: int | None = None,
     chunk_size: int | None = None,
+    devices: int | Sequence[Any] | None = None,
     progress: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Sweep:
     """Call `fn` at every combination of the grid's values.
 
@@ -76,7 +83,11 @@ def sweep(
         key: If given, `fn` also gets a `key` of its own at each point.
         repeats: Adds an axis of this many calls with different keys.
         chunk_size: Points computed together; by default, as many as suit the cache.
+        devices: Devices to share the points among, such as `jax.devices()`, or how many. Under
+            `jax.distributed`, every process makes the same call and gets the whole result.
         progress: Show a progress bar.
+        checkpoint: A folder in which finished chunks are kept, and from which the same call
+            resumes. A sweep with another grid, key or function is refused.
 
     Example:
         >>> sweep(lambda a, b: a * b, {"a": [1, 2], "b": [10, 20, 30]}).values.tolist()
@@ -92,18 +103,43 @@ def sweep(
         repeats = require_count("repeats", repeats, 1)
         coords[REPEAT] = np.arange(repeats)
     shape = tuple(len(axis) for axis in coords.values())
-    count = require_count("The number of grid points", math.prod(shape), 1)
+    require_count("The number of grid points", math.prod(shape), 1)
     job = _Points(fn, names, tuple(coords[name] for name in names), key, repeats or 1)
-    flat = compute(
+    if devices is not None or checkpoint is not None:
+        require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
+    values, status = compute(
         job,
-        count,
+        shape,
+        devices=_as_devices(devices),
+        checkpoint=None if checkpoint is None else Checkpoint(checkpoint, _identity(job, coords)),
         chunk_size=chunk_size,
         progress=progress,
         unit="point",
         remedy="use a coarser grid, or return less from fn (a mean in place of a trace)",
     )
-    values, status = jax.tree.map(lambda x: x.reshape(*shape, *x.shape[1:]), flat)
     return Sweep(values, tuple(coords), coords, status=status)
+
+
+def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
+    if devices is None:
+        return ()
+    chosen = jax.devices()[: max(devices, 0)] if isinstance(devices, int) else list(devices)
+    if not chosen or (isinstance(devices, int) and len(chosen) < devices):
+        raise ValueError(f"devices is {devices}, but must name 1 to {jax.device_count()} of jax.devices().")
+    return chosen
+
+
+def _identity(job: "_Points", coords: dict[str, Any]) -> dict[str, str]:
+    def digest(arrays: Any) -> str:
+        total = hashlib.sha256()
+        for array in jax.tree.leaves(arrays):
+            is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+            total.update(np.ascontiguousarray(jax.random.key_data(array) if is_key else array).tobytes())
+        return total.hexdigest()
+
+    function = fingerprint(split(job)[1]) + digest(eqx.filter(job.fn, eqx.is_array))
+    grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(list(coords.values()))
+    return {"grid": grid, "key": digest(job.key), "function, precision or version of JAX": function}
 
 
 def _as_axis(name: str, values: Any) -> Any:

@@ -6,8 +6,9 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import cast, on_device
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import compute
 from jaxneuro.core.compiling import tuned_jit
+from jaxneuro.core.jobs import Job
 from jaxneuro.core.loop import repeat
 from jaxneuro.fuzzy.tnorms import Custom, TNorm, larger, smaller
 

@@ -44,7 +44,7 @@ class TNorm(eqx.Module):
         return 1 - self.implication(1 - a, 1 - b)
 
     def amplification(self, floor: Array, gamma: Array) -> Array:
-        """The most that an output moves per unit of `gamma`, if no stored value is below `floor`."""
+        """The most that an output moves per unit of `gamma`, given the lowest stored value."""
         return jnp.full_like(floor, jnp.inf)
 
 
@@ -116,7 +116,7 @@ class Hamacher(TNorm):
 
 
 class Custom(TNorm):
-    """Your own left-continuous t-norm. Without `residuum`, its implication is found by bisection."""
+    """Your own left-continuous t-norm. Without `residuum`, bisection finds its implication."""
 
     fn: Callable[[Array, Array], Array] = eqx.field(static=True)
     residuum: Callable[[Array, Array], Array] | None = eqx.field(default=None, static=True)

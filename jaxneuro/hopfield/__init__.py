@@ -9,4 +9,16 @@ from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.transient_chaos import TransientChaos
 from jaxneuro.hopfield.tuning import Tuned, relaxed_loss, tune
 
-__all__ = ['Adaptive', 'Euler', 'Fourier', 'MeanField', 'Momentum', 'Network', 'Sigmoid', 'TransientChaos', 'Tuned', 'relaxed_loss', 'tune']
+__all__ = [
+    "Adaptive",
+    "Euler",
+    "Fourier",
+    "MeanField",
+    "Momentum",
+    "Network",
+    "Sigmoid",
+    "TransientChaos",
+    "Tuned",
+    "relaxed_loss",
+    "tune",
+]

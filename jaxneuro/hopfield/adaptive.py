@@ -28,7 +28,9 @@ class Adaptive(Method):
 
     def system(self, problem: Any, steps: int | None = None) -> "AdaptiveNetwork":
         require_kind(self, problem, Box)
-        return AdaptiveNetwork(Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self)
+        return AdaptiveNetwork(
+            Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self
+        )
 
     def default_restarts(self, problem: Any) -> int:
         return 64

@@ -3,12 +3,12 @@
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, as_real, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Fourier
 from jaxneuro.hopfield.network import Network, as_inputs
 from jaxneuro.problems import Method, Problem
@@ -52,7 +52,7 @@ class EulerNetwork(Network):
     method: Euler
 
     def init(self, key: PRNGKeyArray) -> Array:
-        unit = jax.random.uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)
+        unit = uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)
         return unit * jnp.asarray(self.method.spread, unit.dtype)
 
     def prepare(self, state: Any) -> Array:

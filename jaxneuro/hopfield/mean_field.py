@@ -3,13 +3,13 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.draws import normal
 from jaxneuro.core.numerics import argmin, matmul
 from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network, require_kind
@@ -50,12 +50,15 @@ class MeanField(Method):
         steps = max(self.default_steps(problem) if steps is None else steps, 1)
         if isinstance(problem, Quadratic):
             return BitField(problem, self, steps, Spins(problem))
-        return EdgeField(problem, self, steps, _in_local_units(jnp.asarray(problem.distances, problem.dtype)))
+        return EdgeField(
+            problem, self, steps, _in_local_units(jnp.asarray(problem.distances, problem.dtype))
+        )
 
     def default_steps(self, problem: Any) -> int:
         return 600
 
     def default_restarts(self, problem: Any) -> int:
+        require_kind(self, problem, TSP, Quadratic)
         return 16 if isinstance(problem, Quadratic) else 4 if problem.cities <= 300 else 2
 
 
@@ -81,12 +84,14 @@ class BitField(_Annealing):
     spins: Spins
 
     def init(self, key: PRNGKeyArray) -> Bits:
-        u = jax.random.normal(key, self.problem.neurons, self.problem.dtype)
+        u = normal(key, self.problem.neurons, self.problem.dtype)
         return Bits(u, jnp.zeros((), u.dtype))
 
     def step(self, state: Bits) -> Bits:
         # Any faster, and the most repelled mode would flip back and forth.
-        stiffness = self.spins.repulsion / (2 * self.spins.attraction * self.temperature(state.time))
+        stiffness = self.spins.repulsion / (
+            2 * self.spins.attraction * self.temperature(state.time)
+        )
         rate = jnp.maximum(1 / (1 + stiffness), 0.05)
         force = self.spins.force(self.output(state)) / self.spins.attraction
         return Bits(state.u + rate * (force - state.u), state.time + 1 / self.steps)
@@ -116,14 +121,25 @@ class EdgeField(_Annealing):
 
     def init(self, key: PRNGKeyArray) -> Edges:
         n, zeros = self.problem.cities, jnp.zeros_like(self.costs)
-        jitter = _JITTER * jax.random.normal(key, (n, n), zeros.dtype)
-        return Edges(zeros, self._allowed() / jnp.asarray(max(n - 1, 1), zeros.dtype), zeros[0], zeros[0, 0], jitter)
+        jitter = _JITTER * normal(key, (n, n), zeros.dtype)
+        return Edges(
+            zeros,
+            self._allowed() / jnp.asarray(max(n - 1, 1), zeros.dtype),
+            zeros[0],
+            zeros[0, 0],
+            jitter,
+        )
 
     def step(self, state: Edges) -> Edges:
         u, v, prices, time, jitter = state
         temperature, (first, last) = self.temperature(time), _LOOP_PENALTY
         penalty = first * (last / first) ** jnp.minimum(time, 1)
-        force = jitter - self.costs + penalty * _log_chance_of_no_loop(v) + _SELF_AMPLIFICATION * time * v
+        force = (
+            jitter
+            - self.costs
+            + penalty * _log_chance_of_no_loop(v)
+            + _SELF_AMPLIFICATION * time * v
+        )
         u += jnp.minimum(2 * (temperature / penalty) ** 0.7, 1) * (force - u)
 
         logits = jnp.where(self._allowed(), (u + prices) / temperature, -jnp.inf)
@@ -145,12 +161,14 @@ class EdgeField(_Annealing):
 
     def answer(self, state: Edges) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         successors = argmin(-state.v, 1)
-        tour = lax.scan(lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors))[1]
+        tour = lax.scan(
+            lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors)
+        )[1]
         value = self.problem.value(tour).astype(state.v.dtype)
         return tour, value, jnp.isfinite(value) & jnp.all(state.v[tour, jnp.roll(tour, -1)] > 0.5)
 
     def repair(self, state: Edges) -> tuple[Int[Array, " cities"], Float[Array, ""]]:
-        """Follow the likeliest edge to a city not yet visited or, if there is none, the shortest."""
+        """Follow the likeliest edge to a city not yet visited or, failing that, the shortest."""
         likely = jnp.where(state.v > 1e-3, state.v, -1 - jnp.abs(self.costs))
 
         def follow(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
@@ -168,9 +186,9 @@ class EdgeField(_Annealing):
 def _in_local_units(distances: Array) -> Array:
     """Distances as multiples of a typical one between near neighbours."""
     distances -= lax.stop_gradient(distances.min())
-    known = lax.stop_gradient(distances)
-    nearest = -lax.top_k(-jnp.where(known > 0, known, jnp.inf), min(4, len(known)))[0]
-    unit = jnp.nanmean(jnp.where(jnp.isfinite(nearest), nearest, jnp.nan))
+    nearest = -lax.top_k(-jnp.where(distances > 0, distances, jnp.inf), min(4, len(distances)))[0]
+    found = jnp.isfinite(nearest)
+    unit = jnp.where(found, nearest, 0).sum() / jnp.maximum(found.sum(), 1)
     return distances / jnp.where(unit > 0, unit, 1)
 
 

@@ -9,10 +9,16 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation
 from jaxneuro.hopfield.network import Network, require_kind
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import Method, Quadratic
+from jaxneuro.problems.sparse import SparseMatrix
+
+_LONGEST_STEP = 1.1
+_STIFFEST = 1.6  # dt × the fastest frequency; a linear network would turn unstable at 2
+_STEEPEST = 30.0
 
 
 class Momentum(Method):
@@ -23,15 +29,15 @@ class Momentum(Method):
     A ball that meets a wall stops there. For quadratic problems.
 
     Args:
-        activation: From `x` to `v`; by default a hard step. A steep smooth one, such as
-            `Fourier(mu0=0.05)`, makes the run differentiable.
+        activation: From `x` to `v`; such as `Fourier(mu0=0.2)`. By default it is a ramp whose
+            steepness each run draws anew: gentle ramps suit dense problems, steep ones sparse.
         dt: The step; by default as long as the matrix's spectrum allows.
         coupling: The strength of the forces, as a multiple of that at which order sets in.
     """
 
     activation: Activation | None = None
     dt: Scalar | None = optional_parameter()
-    coupling: Scalar = parameter(1.0)
+    coupling: Scalar = parameter(0.8)
 
     def __check_init__(self) -> None:
         require_scalars(dt=self.dt, coupling=self.coupling)
@@ -43,19 +49,22 @@ class Momentum(Method):
         return MomentumNetwork(problem, self, Spins(problem), max(steps, 1))
 
     def default_steps(self, problem: Any) -> int:
-        size = problem.neurons[0]
-        return min(200 + 10 * size, 3000, max(10**8 // size, 500))
+        require_kind(self, problem, Quadratic)
+        size, weights = problem.neurons[0], problem.weights
+        degree = weights.width if isinstance(weights, SparseMatrix) else size
+        return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
 
     def default_restarts(self, problem: Any) -> int:
         return 32
 
 
 class Motion(NamedTuple):
-    """Positions, velocities, and how much of the run has passed."""
+    """Positions, velocities, how much of the run has passed, and the ramp's steepness."""
 
     x: Array
     y: Array
     time: Float[Array, ""]
+    steepness: Float[Array, ""]
 
 
 class MomentumNetwork(Network):
@@ -66,18 +75,35 @@ class MomentumNetwork(Network):
     steps: int = eqx.field(static=True)
 
     def init(self, key: PRNGKeyArray) -> Motion:
-        x, y = jax.random.uniform(key, (2, *self.problem.neurons), self.problem.dtype, -0.1, 0.1)
-        return Motion(x, y, jnp.zeros((), x.dtype))
+        start_key, steepness_key = jax.random.split(key)
+        x, y = uniform(
+            start_key, (2, *self.problem.neurons), self.problem.dtype, -0.1, 0.1
+        )
+        draw = uniform(steepness_key, (), x.dtype)
+        return Motion(x, y, jnp.zeros((), x.dtype), _STEEPEST ** (draw * draw / self._lopsidedness))
 
     def step(self, state: Motion) -> Motion:
-        x, y, time = state
+        x, y, time, steepness = state
         strength = jnp.asarray(self.method.coupling, x.dtype) / self.spins.attraction
-        stable = jnp.minimum(float(__import__("os").environ.get("DM",1.25)), float(__import__("os").environ.get("DS",1.8)) / jnp.sqrt(1 + strength * self.spins.repulsion))
+        # Such a mode feels the ramp's whole slope, and would swing the network from wall to wall.
+        slope = jnp.minimum(steepness * (1 + time**2), jnp.maximum(self._lopsidedness / 2, 1))
+        stable = jnp.minimum(
+            _LONGEST_STEP, _STIFFEST / jnp.sqrt(1 + strength * slope * self.spins.repulsion)
+        )
         dt = stable if self.method.dt is None else jnp.asarray(self.method.dt, x.dtype)
         y = y + dt * (strength * self.spins.force(self.output(state)) - (1 - time) * x)
         x = x + dt * y
-        return Motion(jnp.clip(x, -1, 1), jnp.where(jnp.abs(x) > 1, 0, y), time + 1 / self.steps)
+        return Motion(
+            jnp.clip(x, -1, 1), jnp.where(jnp.abs(x) > 1, 0, y), time + 1 / self.steps, steepness
+        )
+
+    @property
+    def _lopsidedness(self) -> Array:
+        """Large where one repelled mode stands far out, as in a dense cut."""
+        return jnp.maximum(self.spins.repulsion / self.spins.attraction, 1)
 
     def output(self, state: Motion) -> Array:
         x, activation = state.x, self.method.activation
-        return (x > 0 if activation is None else activation(x)).astype(x.dtype)
+        if activation is not None:
+            return activation(x).astype(x.dtype)
+        return jnp.clip(0.5 + 0.5 * state.steepness * (1 + state.time**2) * x, 0, 1)

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import is_real, widen
+from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.problems import Quadratic
 
 _POWER_STEPS = 24
@@ -33,21 +34,25 @@ class Spins(eqx.Module):
     def __init__(self, problem: Quadratic) -> None:
         self.problem, self.diagonal = problem, jnp.asarray(problem.self_weights(), problem.dtype)
         ones = jnp.ones(problem.neurons, problem.dtype)
-        frozen, diagonal = lax.stop_gradient((problem, self.diagonal))
-        unit = jnp.abs(frozen.couple(ones.at[::2].set(-0.37))).max() + jnp.abs(frozen.bias).max()
-        unit = jnp.where(unit > 0, unit, 1)  # so that squares stay in range
-        weights = eqx.tree_at(lambda p: p.weights, frozen, _scaled(frozen.weights, 1 / unit) ** 2)
+        diagonal = self.diagonal
+        unit = jnp.abs(problem.couple(ones.at[::2].set(-0.37))).max() + jnp.abs(problem.bias).max()
+        unit = lax.stop_gradient(jnp.where(unit > 0, unit, 1))  # so that squares stay in range
+        weights = eqx.tree_at(lambda p: p.weights, problem, _scaled(problem.weights, 1 / unit) ** 2)
         couplings = jnp.maximum(weights.couple(ones) - (diagonal / unit) ** 2, 0) / 4
-        sizes = unit * jnp.sqrt(couplings + (frozen.drive(ones / 2) / unit) ** 2)
+        sizes = unit * safe_sqrt(couplings + (problem.drive(ones / 2) / unit) ** 2)
         self.gains = 1 / jnp.where(sizes > 0, sizes, unit)
 
         def coupled(x: Array) -> Array:
             scaled = x * jnp.sqrt(self.gains)
-            return (frozen.couple(scaled) - diagonal * scaled) * jnp.sqrt(self.gains) / 2
+            return (problem.couple(scaled) - diagonal * scaled) * jnp.sqrt(self.gains) / 2
 
         radius = _spectral_radius(coupled, ones)
-        self.attraction = jnp.maximum(_spectral_radius(lambda x: radius * x + coupled(x), ones) - radius, 0.1)
-        self.repulsion = jnp.maximum(_spectral_radius(lambda x: radius * x - coupled(x), ones) - radius, 0.1)
+        self.attraction = jnp.maximum(
+            _spectral_radius(lambda x: radius * x + coupled(x), ones) - radius, 0.1
+        )
+        self.repulsion = jnp.maximum(
+            _spectral_radius(lambda x: radius * x - coupled(x), ones) - radius, 0.1
+        )
 
     def force(self, v: Array) -> Array:
         """A bit's own weight is taken at ½, since on bits it is only a bias."""
@@ -60,7 +65,7 @@ def _scaled(weights: Any, factor: Array) -> Any:
 
 def _spectral_radius(apply: Callable[[Array], Array], like: Array) -> Float[Array, ""]:
     def iterate(x: Array, _: None) -> tuple[Array, Array]:
-        length = jnp.linalg.norm(y := apply(x))
+        length = safe_sqrt(jnp.sum((y := apply(x)) ** 2))
         return y / (length + 1e-30), length
 
     start = jnp.asarray(np.random.default_rng(0).normal(size=like.shape), like.dtype)

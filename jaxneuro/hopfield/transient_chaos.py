@@ -3,16 +3,18 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, cast, parameter
+from jaxneuro.core.arrays import Scalar, cast, optional_parameter, parameter
 from jaxneuro.core.checks import require_scalars
+from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network, require_kind
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import TSP, Method, Quadratic
+
+_QUADRATIC_GAIN = 1.7  # makes the default `gain`, which is the one for tours, suit spins too
 
 
 class TransientChaos(Method):
@@ -26,7 +28,7 @@ class TransientChaos(Method):
         activation: By default `Sigmoid(mu0=0.004)`; a `Fourier` should be as steep.
         k: The share of its input that a neuron keeps.
         gain: The weight of the problem.
-        bias: The output at which the inhibition vanishes.
+        bias: The output at which the inhibition vanishes; 0.65 for a tour, and else 0.5.
         z0: The first inhibition.
         beta: The share of it lost in each step.
     """
@@ -34,7 +36,7 @@ class TransientChaos(Method):
     activation: Activation = eqx.field(default_factory=lambda: Sigmoid(mu0=0.004))
     k: Scalar = parameter(0.9)
     gain: Scalar = parameter(0.015)
-    bias: Scalar = parameter(0.65)
+    bias: Scalar | None = optional_parameter()
     z0: Scalar = parameter(0.08)
     beta: Scalar = parameter(0.001)
 
@@ -43,7 +45,9 @@ class TransientChaos(Method):
 
     def system(self, problem: Any, steps: int | None = None) -> "ChaoticNetwork":
         require_kind(self, problem, TSP, Quadratic)
-        return ChaoticNetwork(problem, self, Spins(problem) if isinstance(problem, Quadratic) else None)
+        return ChaoticNetwork(
+            problem, self, Spins(problem) if isinstance(problem, Quadratic) else None
+        )
 
     def default_steps(self, problem: Any) -> int:
         return 3000
@@ -63,12 +67,15 @@ class ChaoticNetwork(Network):
     spins: Spins | None
 
     def init(self, key: PRNGKeyArray) -> Inhibited:
-        y = jax.random.uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)
+        y = uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)
         return Inhibited(y, jnp.asarray(self.method.z0, y.dtype))
 
     def step(self, state: Inhibited) -> Inhibited:
         (y, z), v, own = state, self.output(state), cast(self.method, state.y.dtype)
-        return Inhibited(own.k * y + own.gain * self._drive(v) - z * (v - own.bias), (1 - own.beta) * z)
+        bias = own.bias if own.bias is not None else 0.5 if self.spins else 0.65
+        return Inhibited(
+            own.k * y + own.gain * self._drive(v) - z * (v - bias), (1 - own.beta) * z
+        )
 
     def output(self, state: Inhibited) -> Array:
         return self.method.activation(state.y).astype(state.y.dtype)
@@ -79,7 +86,7 @@ class ChaoticNetwork(Network):
 
     def _drive(self, v: Array) -> Array:
         if self.spins:
-            return self.spins.force(v) / (2 * self.spins.repulsion)
+            return _QUADRATIC_GAIN * self.spins.force(v) / self.spins.repulsion
         A, B, D = cast((self.problem.A, self.problem.B, self.problem.D), v.dtype)
         elsewhere, others = v.sum(axis=1, keepdims=True) - v, v.sum(axis=0, keepdims=True) - v
         return (A + B) / 2 - A * elsewhere - B * others - D * self.problem.distance_around(v)

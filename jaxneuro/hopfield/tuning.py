@@ -33,10 +33,10 @@ class Tuned(Result):
 
 
 def relaxed_loss(network: Network, state: Any) -> Float[Array, ""]:
-    """The energy of the outputs, cut off at 0 and 1, and for a tour their indecision too."""
+    """The energy of the outputs, cut off at 0 and 1, and for a tour a little of their indecision."""
     v = jnp.clip(network.output(state), 0, 1)
     indecision = jnp.sum(v * (1 - v))
-    return network.problem.energy(v) + (indecision if isinstance(network.problem, TSP) else 0)
+    return network.problem.energy(v) + (0.05 * indecision if isinstance(network.problem, TSP) else 0)
 
 
 def tune(
@@ -70,9 +70,20 @@ def tune(
     problems = [problems] if isinstance(problems, Problem) else list(problems)
     if len({(type(problem), problem.neurons) for problem in problems}) != 1:
         raise ValueError("problems must hold one or more problems, all of one kind and size.")
-    stacked = jax.tree.map(lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *on_device(problems))
+    stacked = jax.tree.map(
+        lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *on_device(problems)
+    )
     counts = require_count("horizon", horizon, 1), require_count("runs", runs, 1), len(problems)
-    return _tune(on_device(method), stacked, key, require_count("steps", steps, 1), counts, optimizer, loss, progress)
+    return _tune(
+        on_device(method),
+        stacked,
+        key,
+        require_count("steps", steps, 1),
+        counts,
+        optimizer,
+        loss,
+        progress,
+    )
 
 
 @eqx.filter_jit
@@ -113,10 +124,14 @@ class _Tuner(System):
         def capped(key: PRNGKeyArray) -> tuple[Array, Any]:
             value, slope = jax.value_and_grad(self._run)(logs, key)
             length = optax.tree.norm(slope)
-            return value, jax.tree.map(lambda x: jnp.where(jnp.isfinite(length), x / jnp.maximum(length, 1), 0), slope)
+            return value, jax.tree.map(
+                lambda x: jnp.where(jnp.isfinite(length), x / jnp.maximum(length, 1), 0), slope
+            )
 
         values, slopes = jax.vmap(capped)(jax.random.split(key, self.runs))
-        updates, memory = self.optimizer.update(jax.tree.map(lambda x: x.mean(axis=0), slopes), memory, logs)
+        updates, memory = self.optimizer.update(
+            jax.tree.map(lambda x: x.mean(axis=0), slopes), memory, logs
+        )
         return optax.apply_updates(logs, updates), memory, jnp.nanmean(values)
 
     def _run(self, logs: Any, key: PRNGKeyArray) -> Float[Array, ""]:

@@ -9,9 +9,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import as_real, float_dtype, nan_unless, on_device
 from jaxneuro.core.checks import require_count, require_finite, require_memory
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import Run, drive
 from jaxneuro.core.isolation import isolated
+from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result
 from jaxneuro.core.system import System

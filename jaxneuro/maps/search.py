@@ -14,7 +14,8 @@ from scipy.spatial import KDTree
 
 from jaxneuro.core.arrays import as_real
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import Job, compute
+from jaxneuro.core.chunks import compute
+from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Status
 from jaxneuro.core.tracing import require_plain_call

@@ -34,5 +34,5 @@ def polish_steps(problem: Problem, polish: bool | int | None) -> int:
     if polish is not None and polish is not True:
         return require_count("polish", polish)
     if isinstance(problem, TSP):
-        return min(20 * problem.cities**2, 3000 * problem.cities)
+        return min(60 * problem.cities**2, 3000 * problem.cities)
     return 500 if polish or isinstance(problem, Quadratic) else 0

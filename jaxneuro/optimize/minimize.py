@@ -80,8 +80,8 @@ def minimize(
         affordable = (share - polishing - last) // per_step
         if affordable < 1:
             raise ValueError(
-                f"max_evaluations is {max_evaluations}, too few for {restarts} run(s) at {per_step} "
-                "a step: raise it, or use fewer restarts or particles."
+                f"max_evaluations is {max_evaluations}, too few for {restarts} run(s) at "
+                f"{per_step} a step: raise it, or use fewer restarts or particles."
             )
         steps = affordable if steps is None else min(steps, affordable)
     steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
@@ -90,7 +90,9 @@ def minimize(
         job = _Restarts(problem, method, key, steps, history, polishing)
         # The search of a tour branches at every step, which a batch could not do.
         alone = 1 if polishing and isinstance(problem, TSP) else None
-        return compute(job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts")
+        return compute(
+            job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts"
+        )
 
     found, rough = exactly(isinstance(problem, External), all_runs, problem, method)
     if problem.needs_float64:
@@ -107,7 +109,9 @@ class _Restarts(Runs):
         rough, unpolished = jax.vmap(self.search.repair)(runs.state)
         x, value = rough, unpolished
         if self.polishing:
-            keys = jax.vmap(lambda k: jax.random.fold_in(jax.random.fold_in(self.key, k), 2))(indices)
+            keys = jax.vmap(lambda k: jax.random.fold_in(jax.random.fold_in(self.key, k), 2))(
+                indices
+            )
             x, value = polisher(problem)(problem, rough, unpolished, self.polishing, keys)
         return Solution(x, value, unpolished, ~runs.valid, runs.history, status=runs.status), rough
 

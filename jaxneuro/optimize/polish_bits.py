@@ -6,12 +6,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
+from jaxneuro.core.draws import fast_key
 from jaxneuro.core.driver import drive
-from jaxneuro.core.numerics import argmin, fast_key
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
 from jaxneuro.problems import Quadratic
 
-_State = tuple[Float[Array, "n runs"], Float[Array, "n runs"], Float[Array, " runs"], Int[Array, ""]]
+_State = tuple[
+    Float[Array, "n runs"], Float[Array, "n runs"], Float[Array, " runs"], Int[Array, ""]
+]
 
 
 def polish_bits(

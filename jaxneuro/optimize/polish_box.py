@@ -9,8 +9,8 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.chunks import each
 from jaxneuro.core.driver import drive
+from jaxneuro.core.jobs import each
 from jaxneuro.core.system import System
 from jaxneuro.problems import Box
 

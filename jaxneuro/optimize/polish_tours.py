@@ -5,7 +5,7 @@ second before the first. Reversing the second with an empty first is 2-opt; movi
 any length, turned round or not, is Or-opt. With asymmetric distances nothing is turned round.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,9 +15,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.chunks import each
+from jaxneuro.core.draws import fast_key, uniform
 from jaxneuro.core.driver import drive
-from jaxneuro.core.numerics import argmin, fast_key
+from jaxneuro.core.jobs import each
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
 from jaxneuro.problems import TSP
 
@@ -42,9 +43,11 @@ def polish_tours(
     def polish(tour: Tour, key: PRNGKeyArray) -> Tour:
         search = _Search(distances, near, fast_key(key), problem.symmetric)
         start = _Kept(tour, search.length(tour))
-        walk = _Walk(tour, _positions(tour), jnp.resize(tour, 2 * n + 64), jnp.int32(n))
+        walk = _Walk(tour, _positions(tour), jnp.resize(tour, (2 * n + 64,)), jnp.int32(n))
         end = drive(search, _State(walk, start, start, jnp.int32(0)), steps).state
-        return jnp.where(search.length(end.walk.tour) < end.best.length, end.walk.tour, end.best.tour)
+        return jnp.where(
+            search.length(end.walk.tour) < end.best.length, end.walk.tour, end.best.tour
+        )
 
     found = each(polish, tours, keys)
     value = problem.value(found).astype(values.dtype)
@@ -88,7 +91,11 @@ class _Search(System):
     symmetric: bool = eqx.field(static=True)
 
     def step(self, state: _State) -> _State:
-        return lax.cond(state.walk.top > 0, lambda: state._replace(walk=self._improve(state.walk)), lambda: self._kick(state))
+        return lax.cond(
+            state.walk.top > 0,
+            lambda: state._replace(walk=self._improve(state.walk)),
+            lambda: self._kick(state),
+        )
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return jnp.asarray(False)
@@ -98,14 +105,21 @@ class _Search(System):
 
     def _kick(self, state: _State) -> _State:
         n, now = len(state.walk.tour), _Kept(state.walk.tour, self.length(state.walk.tour))
-        where, first, second, luck = jax.random.uniform(jax.random.fold_in(self.key, state.kicks), (4,), jnp.float32)
+        where, first, second, luck = uniform(
+            jax.random.fold_in(self.key, state.kicks), (4,), jnp.float32
+        )
         allowance = -_TOLERANCE * jnp.abs(state.best.length) / n * jnp.log1p(-luck)
         base = select(now.length <= state.base.length + allowance, now, state.base)
         longest = min(_LONGEST_KICK, (n - 1) // 2)
-        origin, a, b = ((draw * size).astype(jnp.int32) for draw, size in [(where, n), (first, longest), (second, longest)])
+        origin, a, b = (
+            (draw * size).astype(jnp.int32)
+            for draw, size in [(where, n), (first, longest), (second, longest)]
+        )
         move = _Move(origin, jnp.int32(1), a + 2, a + b + 3, jnp.asarray(False), jnp.asarray(False))
         walk = _apply(state.walk._replace(tour=base.tour), move)
-        return _State(walk, base, select(now.length < state.best.length, now, state.best), state.kicks + 1)
+        return _State(
+            walk, base, select(now.length < state.best.length, now, state.best), state.kicks + 1
+        )
 
     def _improve(self, walk: _Walk) -> _Walk:
         walk = walk._replace(top=walk.top - 1)
@@ -125,7 +139,10 @@ class _Search(System):
             return _wrapped(direction * (_at(walk.positions, of) - origin), n)
 
         def d(x: Array, y: Array) -> Array:
-            return _at(self.distances.ravel(), x * n + y if self.symmetric else jnp.where(way, y * n + x, x * n + y))
+            return _at(
+                self.distances.ravel(),
+                x * n + y if self.symmetric else jnp.where(way, y * n + x, x * n + y),
+            )
 
         def near(to: Array, slot: np.ndarray) -> Array:
             return _at(self.near.ravel(), (way * n + to) * len(slots) + slot)
@@ -158,7 +175,9 @@ class _Search(System):
             slot >= len(slots),
             two_opt,
         )
-        rounding = 16 * jnp.finfo(gains.dtype).eps * (jnp.abs(removed).max() + jnp.abs(opened).max())
+        rounding = (
+            16 * jnp.finfo(gains.dtype).eps * (jnp.abs(removed).max() + jnp.abs(opened).max())
+        )
         return gains.max() - rounding, move
 
 
@@ -175,7 +194,9 @@ def _apply(walk: _Walk, move: _Move) -> _Walk:
     cuts = jnp.stack([jnp.int32(0), jnp.int32(1), i - 1, i, j - 1, j]).astype(jnp.int32)
     ends = _at(walk.tour, _wrapped(origin + direction * cuts, n))
     top = jnp.minimum(walk.top, len(walk.stack) - len(ends))
-    return _Walk(tour, _positions(tour), lax.dynamic_update_slice(walk.stack, ends, [top]), top + len(ends))
+    return _Walk(
+        tour, _positions(tour), lax.dynamic_update_slice(walk.stack, ends, [top]), top + len(ends)
+    )
 
 
 def _positions(tour: Tour) -> Tour:
@@ -183,7 +204,7 @@ def _positions(tour: Tour) -> Tour:
     return jnp.zeros_like(tour).at[tour].set(places, unique_indices=True, mode="promise_in_bounds")
 
 
-def _wrapped(index: Array, n: int) -> Array:
+def _wrapped(index: Any, n: int) -> Array:
     """Modulo `n`, for an index that is at most one turn out."""
     return jnp.where(index < 0, index + n, jnp.where(index >= n, index - n, index))
 

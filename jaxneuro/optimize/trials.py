@@ -9,9 +9,10 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.chunks import Job, compute, each
+from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated_batch
+from jaxneuro.core.jobs import Job, each
 from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.system import System

@@ -28,7 +28,7 @@ def recall(stored: Any, given: Any, recalled: Any, *, ax: Sequence[Axes] | None 
 
 
 def sample_photograph() -> np.ndarray:
-    """The public-domain portrait of Grace Hopper that matplotlib ships: 256 × 256, grey, in [0, 1]."""
+    """matplotlib's public-domain portrait of Grace Hopper: 256 × 256, grey, in [0, 1]."""
     with cbook.get_sample_data("grace_hopper.jpg") as file:  # type: ignore[union-attr]
-        colour = image.imread(file, format="jpg")
+        colour = image.imread(file, format="jpg")  # type: ignore[arg-type]
     return colour[:512, :512].reshape(256, 2, 256, 2, 3).mean(axis=(1, 3, 4)) / 255

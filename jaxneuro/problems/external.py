@@ -1,5 +1,7 @@
 """Objectives written in plain Python."""
 
+import hashlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +31,7 @@ def external(fn: Callable[[np.ndarray], float], lower: Any, upper: Any) -> Exter
 
     The search runs in float64 whatever the caller's x64 flag, and calls `fn` from one thread.
     """
-    return External(_Callback(fn), as_parameter(lower), as_parameter(upper))
+    return External(_Callback(fn), as_parameter(lower), as_parameter(upper))  # type: ignore[call-arg, arg-type]
 
 
 class _Callback:
@@ -43,6 +45,13 @@ class _Callback:
 
     def __hash__(self) -> int:
         return id(self.fn)
+
+    def __repr__(self) -> str:
+        """Names the function's code, so that a checkpoint can tell it from another."""
+        code = getattr(self.fn, "__code__", None)
+        text = repr((code.co_code, code.co_consts, code.co_names) if code else self.fn)
+        digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
+        return f"<external {digest.hexdigest()}>"
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, ""]:
         # Callbacks run where x64 may be off, so each float64 travels as two 32-bit words.

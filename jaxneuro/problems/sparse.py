@@ -21,7 +21,9 @@ class _Slots(eqx.Module):
 
     def __matmul__(self, x: Array) -> Array:
         picked = (x.at[columns].get(mode="promise_in_bounds") for columns in self.columns)
-        terms = (widen(values, part) * part for values, part in zip(self.values, picked, strict=True))
+        terms = (
+            widen(values, part) * part for values, part in zip(self.values, picked, strict=True)
+        )
         return sum(terms, next(terms))
 
 
@@ -52,13 +54,20 @@ class SparseMatrix(eqx.Module):
         owners = np.repeat(np.arange(size), pieces)
         number = np.arange(len(owners)) - (np.cumsum(pieces) - pieces)[owners]
         self.head = slots(starts, ends, width)
-        self.overflow = slots(starts[owners] + width + _OVERFLOW_WIDTH * number, ends[owners], _OVERFLOW_WIDTH)
+        self.overflow = slots(
+            starts[owners] + width + _OVERFLOW_WIDTH * number, ends[owners], _OVERFLOW_WIDTH
+        )
         self.overflow_rows = owners.astype(np.int32)  # type: ignore[assignment]
 
     @property
     def size(self) -> int:
         """The number of rows."""
         return self.head.values.shape[-1]
+
+    @property
+    def width(self) -> int:
+        """The entries in most rows."""
+        return self.head.values.shape[-2]
 
     @property
     def dtype(self) -> np.dtype:
@@ -81,9 +90,13 @@ class SparseMatrix(eqx.Module):
         def own(slots: _Slots, rows: Array) -> Array:
             return jnp.where(slots.columns == rows, slots.values, 0).sum(axis=0)
 
-        return self._gathered(own(self.head, jnp.arange(self.size)), own(self.overflow, self.overflow_rows))
+        return self._gathered(
+            own(self.head, jnp.arange(self.size)), own(self.overflow, self.overflow_rows)
+        )
 
     def _gathered(self, head: Array, overflow: Array) -> Array:
         if len(overflow) == 0:
             return head
-        return head.at[self.overflow_rows].add(overflow, indices_are_sorted=True, mode="promise_in_bounds")
+        return head.at[self.overflow_rows].add(
+            overflow, indices_are_sorted=True, mode="promise_in_bounds"
+        )

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, as_real, optional_parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
+from jaxneuro.core.draws import normal
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.rbf.descent import shuffled
@@ -66,7 +67,7 @@ class LMS(FitMethod):
     def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
         place_key, weight_key = jax.random.split(key)
         net = placed(net, z, place_key, self.neighbours)
-        small = 0.01 * jax.random.normal(weight_key, net.weights.shape, jnp.float32)
+        small = 0.01 * normal(weight_key, net.weights.shape, jnp.float32)
         return self.teach(net.replace(weights=small.astype(z.dtype)), z, t, key)
 
     def teach(

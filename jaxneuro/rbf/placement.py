@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real
 from jaxneuro.core.checks import require_count
+from jaxneuro.core.draws import uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin, safe_sqrt
 from jaxneuro.core.system import System
@@ -61,7 +62,7 @@ def _spread_out(points: Array, metric: Array, units: int, key: PRNGKeyArray) -> 
         row = jnp.minimum(jnp.sum(totals <= draw * totals[-1]), len(points) - 1)
         return jnp.minimum(gaps, jnp.sum((columns - columns[:, row, None]) ** 2, axis=0)), row
 
-    draws = jax.random.uniform(key, (units,), jnp.float32).astype(points.dtype)
+    draws = uniform(key, (units,), points.dtype)
     return points[lax.scan(pick, jnp.full(len(points), jnp.inf, points.dtype), draws)[1]]
 
 

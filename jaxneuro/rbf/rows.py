@@ -39,7 +39,7 @@ def sample_rows(key: PRNGKeyArray, most: int, *data: Array) -> tuple[Array, ...]
     if rows <= most:
         return data
     edges = rows * np.arange(most + 1) // most
-    picks = jax.random.randint(key, (most,), edges[:-1], edges[1:])
+    picks = jax.random.randint(key, (most,), edges[:-1], edges[1:], jnp.int32)
     return tuple(array[picks] for array in data)
 
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxneuro import swarm
 from jaxneuro.core.arrays import is_traced, select, widen
 from jaxneuro.core.checks import require_choice, require_count
+from jaxneuro.core.draws import uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.result import status_where
 from jaxneuro.problems import Box
@@ -70,13 +71,13 @@ class Swarm(FitMethod):
                 "A normalised network's units cannot be switched off: use another method."
             )
         row_key, start_key, swarm_key, fit_key = jax.random.split(key, 4)
-        sample = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t))
+        few_z, few_t = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t))
         box = Box(
-            lambda particle: self._judge(*_decode(net, particle), *sample, fit_key)[1],
-            *_bounds(net, sample[0]),
+            lambda particle: self._judge(*_decode(net, particle), few_z, few_t, fit_key)[1],
+            *_bounds(net, few_z),
         )
-        start = _starts(net, sample[0], self.method.batch_size(len(box.lower)), start_key)
-        affordable = _ROWS_TIMES_STEPS // (len(sample[0]) * (10 if self.weights == "lms" else 1))
+        start = _starts(net, few_z, self.method.batch_size(len(box.lower)), start_key)
+        affordable = _ROWS_TIMES_STEPS // (len(few_z) * (10 if self.weights == "lms" else 1))
         steps = int(self.steps or min(max(affordable, 100), 2500))
         state = self.method.init(box, key=swarm_key, steps=steps, start=start)
         run = drive(self.method.system(box, steps), state, steps, record=True)
@@ -133,9 +134,9 @@ def _bounds(net: RBF, z: Inputs) -> tuple[Array, Array]:
 def _starts(net: RBF, z: Inputs, particles: int, key: PRNGKeyArray) -> Array:
     """The paper's: centres are random samples, and σ = their largest distance / √(2 units)."""
     row_key, bit_key = jax.random.split(key)
-    centres = z[jax.random.randint(row_key, (particles, net.units), 0, len(z))]
+    centres = z[jax.random.randint(row_key, (particles, net.units), 0, len(z), jnp.int32)]
     largest = jax.vmap(lambda c: squared_distances(c, c).max())(centres)
     log_widths = jnp.log(largest / (2 * net.units) + 1e-12)[:, None, None] / 2
-    bits = jax.random.uniform(bit_key, (particles, net.units, 1), jnp.float32).astype(z.dtype)
+    bits = uniform(bit_key, (particles, net.units, 1), z.dtype)
     table = jnp.concatenate([bits, jnp.broadcast_to(log_widths, bits.shape), centres], axis=2)
     return table.reshape(particles, -1)

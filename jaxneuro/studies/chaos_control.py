@@ -21,8 +21,8 @@ def study(key: PRNGKeyArray) -> Report:
     control_rows, control_figure = _control(fixed_points[0], key)
     remarks = [
         "The paper's eigenvalues come from the Jacobian of the map's other form, and its gain is",
-        f"the one for a = 1.29. Capture is the mean, over {STARTS:,} starts on the attractor, of the",
-        "steps until the state stays within 1e-3 of A.",
+        f"the one for a = 1.29. Capture is the mean, over {STARTS:,} starts on the attractor,",
+        "of the steps until the state stays within 1e-3 of A.",
     ]
     figures = {"analysis": analysis_figure, "control": control_figure}
     return Report("Chaos control of the Hénon map", analysis_rows + control_rows, remarks, figures)

@@ -38,17 +38,15 @@ def study(key: PRNGKeyArray) -> Report:
                 f"photograph, {tnorm}", CLAIM, f"{moved.max():.3f}; {share}; true bound {bound:.3g}"
             )
         )
-        ax.hist(
-            np.maximum(moved, 1e-4),
-            np.geomspace(1e-4, 1, 50),
-            histtype="step",
-            label=tnorm,
-            log=True,
-        )
+        ax.hist(moved, np.geomspace(1e-4, 1, 50), histtype="step", label=tnorm, log=True)
         recalled = fuzzy.from_patterns(memory.recall(fuzzy.to_patterns(eroded)), photograph.shape)
         plot.recall(photograph, eroded, recalled, ax=panels)[0].set_ylabel(tnorm)
     ax.axvline(GAMMA, color="black", linestyle="--", label="the paper's bound")
-    ax.set(xscale="log", xlabel="change in the output (1e-4 or less at the left)", ylabel="pixels")
+    ax.set(
+        xscale="log",
+        xlabel="change in the output (those under 1e-4 are not shown)",
+        ylabel="pixels",
+    )
     ax.legend(fontsize="small")
 
     for tnorm, pair in COUNTEREXAMPLES.items():
@@ -56,8 +54,8 @@ def study(key: PRNGKeyArray) -> Report:
         change = fuzzy.output_change(memory, perturbed, [1, 0])
         rows.append(Row(f"counterexample, {tnorm}", CLAIM, f"the output moves by {change:.3f}"))
     remarks = [
-        f"Stored values are perturbed by at most {GAMMA}. The photograph is cut into 512 patterns of",
-        "128 pixels, and the input is its transpose. Each counterexample stores one pattern of two",
-        "values and recalls (1, 0).",
+        f"Stored values are perturbed by at most {GAMMA}. The photograph is cut into 512",
+        "patterns of 128 pixels, and the input is its transpose. Each counterexample stores one",
+        "pattern of two values and recalls (1, 0).",
     ]
     return Report("Fuzzy Hopfield memory", rows, remarks, {"recall": pictures, "changes": changes})

@@ -1,7 +1,6 @@
 """Zhang, Tian and Han (2015): a chaotic swarm designs an RBF network for Schwefel's function."""
 
 import functools
-from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -42,8 +41,8 @@ def study(key: PRNGKeyArray) -> Report:
     ablation_rows, ablation_figure = _ablation(key)
     remarks = [
         "Errors are summed absolute test errors as a share of that of predicting the mean, the",
-        f"median of {REPEATS} draws. The swarm has {ROUNDS} rounds; 'plain' is k-means and LMS at the",
-        "swarm's size limit.",
+        f"median of {REPEATS} draws. The swarm has {ROUNDS} rounds; 'plain' is k-means and LMS",
+        "at the swarm's size limit.",
         f"The ablation gives the median of {RUNS} runs of 20,000 evaluations; 'better' and 'worse'",
         "compare with the whole SACPSO, by a rank test at the 1% level.",
     ]
@@ -51,18 +50,12 @@ def study(key: PRNGKeyArray) -> Report:
     return Report("SACPSO-RBF", network_rows + ablation_rows, remarks, figures)
 
 
-def _side_by_side(fn: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    """Most of this study's time goes on compiling, which threads can share."""
-    with ThreadPoolExecutor(2) as pool:
-        return list(pool.map(fn, items))
-
-
 def _networks(key: PRNGKeyArray) -> tuple[list[Row], Any]:
     rows, (figure, axes) = [], plot.panels(2, 2)
     shown = dict(zip(list(VARIANTS)[:2], axes.reshape(2, 2), strict=True))
     keys = list(jax.random.split(key, REPEATS))
-    outcomes = _side_by_side(lambda v: [_experiment(*v, k) for k in keys], VARIANTS.values())
-    for name, draws in zip(VARIANTS, outcomes, strict=True):
+    for name, (problem, reach) in VARIANTS.items():
+        draws = [_experiment(problem, reach, k) for k in keys]
         errors = {
             label: np.median(
                 [
@@ -110,7 +103,8 @@ def _ablation(key: PRNGKeyArray) -> tuple[list[Row], Any]:
     boxes = {"Rastrigin": problems.rastrigin(10), "Rosenbrock": problems.rosenbrock(10)}
     for (name, box), ax in zip(boxes.items(), axes, strict=True):
         run = functools.partial(jn.trials, box, key=key, runs=RUNS, steps=500, history=True)
-        results = dict(zip(ABLATIONS, _side_by_side(run, ABLATIONS.values()), strict=True))
+        with ThreadPoolExecutor(2) as pool:  # most of the time goes on compiling
+            results = dict(zip(ABLATIONS, pool.map(run, ABLATIONS.values()), strict=True))
         whole = np.asarray(results["SACPSO"].value)
         for label, result in results.items():
             median = np.median(result.value)

@@ -11,7 +11,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import as_real, cast
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.numerics import argmin, fast_key
+from jaxneuro.core.draws import fast_key, uniform
+from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
 
 Points = Float[Array, "particles dim"]
@@ -93,7 +94,7 @@ class Swarm(Method):
         shape = self.batch_size(len(lower)), len(lower)
         start_key, begin_key, stream_key = jax.random.split(key, 3)
         if start is None:
-            start = lower + (upper - lower) * jax.random.uniform(start_key, shape, lower.dtype)
+            start = lower + (upper - lower) * uniform(start_key, shape, lower.dtype)
         start = jnp.asarray(as_real(start), lower.dtype)
         if start.shape != shape:
             raise ValueError(

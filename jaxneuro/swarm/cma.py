@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
+from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import matmul
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
 
@@ -19,7 +20,7 @@ _LARGEST_FULL = 200  # dimensions; beyond, the covariance is diagonal
 _WALL = 0.02
 
 
-class _Cloud(NamedTuple):
+class Cloud(NamedTuple):
     """A Gaussian in the unit cube, and the paths that its centre has taken."""
 
     mean: Float[Array, " dim"]
@@ -32,8 +33,10 @@ class _Cloud(NamedTuple):
     idle: Int[Array, ""]  # generations since that improved
 
 
-class _Memory(NamedTuple):
-    cloud: _Cloud
+class Generation(NamedTuple):
+    """A cloud, and the rounds drawn from it so far."""
+
+    cloud: Cloud
     draws: Float[Array, "rounds particles dim"]  # this generation's standard normal draws
     values: Float[Array, "rounds particles"]
     told: Int[Array, ""]
@@ -70,7 +73,7 @@ class CMA(Swarm):
         cloud_key, draw_key = jax.random.split(key)
         draws = jnp.zeros((max(_LARGEST_CLOUD // len(start), 1), *start.shape), state.x.dtype)
         cloud = self._fresh(state.x, jnp.int32(1), cloud_key)
-        return _draw(_Memory(cloud, draws, draws[..., 0], jnp.int32(0)), draw_key)
+        return _draw(Generation(cloud, draws, draws[..., 0], jnp.int32(0)), draw_key)
 
     def propose(self, state: SwarmState) -> Columns:
         cloud, draws, _, told = state.memory
@@ -82,7 +85,7 @@ class CMA(Swarm):
         seen, told = seen.at[told].set(lax.stop_gradient(values)), told + 1
         restart_key, draw_key = jax.random.split(key)
 
-        def next_generation() -> _Cloud:
+        def next_generation() -> Cloud:
             size = cloud.rounds * len(values)
             filled = jnp.where(jnp.arange(seen.size) < size, seen.ravel(), jnp.nan)
             ranked, order = lax.sort_key_val(filled, jnp.arange(seen.size, dtype=jnp.int32))
@@ -92,18 +95,18 @@ class CMA(Swarm):
 
         complete = told == cloud.rounds
         cloud = lax.cond(complete, next_generation, lambda: cloud)
-        return _draw(_Memory(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
+        return _draw(Generation(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
 
-    def _fresh(self, like: Array, rounds: Array, key: PRNGKeyArray) -> _Cloud:
+    def _fresh(self, like: Array, rounds: Array, key: PRNGKeyArray) -> Cloud:
         dim, dtype, still = len(like), like.dtype, jnp.zeros_like(like)
-        mean = jax.random.uniform(key, (dim,), dtype, 0.1, 0.9)
+        mean = uniform(key, (dim,), dtype, 0.1, 0.9)
         root = jnp.eye(dim, dtype=dtype) if dim <= _LARGEST_FULL else jnp.ones(dim, dtype)
         sigma, record = jnp.asarray(self.sigma, dtype), jnp.asarray(jnp.inf, dtype)
-        return _Cloud(mean, sigma, root, still, still, rounds, record, jnp.int32(0))
+        return Cloud(mean, sigma, root, still, still, rounds, record, jnp.int32(0))
 
 
-def _draw(memory: _Memory, key: PRNGKeyArray) -> _Memory:
-    z = jax.random.normal(key, memory.draws.shape[1:], jnp.float32).astype(memory.draws.dtype)
+def _draw(memory: Generation, key: PRNGKeyArray) -> Generation:
+    z = normal(key, memory.draws.shape[1:], memory.draws.dtype)
     return memory._replace(draws=memory.draws.at[memory.told].set(z))
 
 
@@ -119,7 +122,7 @@ def _folded(u: Array) -> Array:
     return jnp.where(u < _WALL, low, jnp.where(u > 1 - _WALL, high, u))
 
 
-def _adapt(cloud: _Cloud, z: Float[Array, "slots dim"], best: Array, size: Array) -> _Cloud:
+def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array) -> Cloud:
     """One generation of Hansen's update, from `size` draws ranked best first."""
     n, ranks = z.shape[1], jnp.arange(1, len(z) + 1, dtype=z.dtype)
     raw = jnp.where(ranks <= size, jnp.log((size.astype(z.dtype) + 1) / 2) - jnp.log(ranks), 0)
@@ -166,12 +169,12 @@ def _adapt(cloud: _Cloud, z: Float[Array, "slots dim"], best: Array, size: Array
     )
     idle = jnp.where(best < cloud.record, 0, cloud.idle + 1)
     mean, record = cloud.mean + cloud.sigma * shift, jnp.minimum(best, cloud.record)
-    return _Cloud(
+    return Cloud(
         mean, cloud.sigma * growth, root, sigma_path, shape_path, cloud.rounds, record, idle
     )
 
 
-def _spent(cloud: _Cloud, ranked: Array, size: Array, best_ever: Array) -> Bool[Array, ""]:
+def _spent(cloud: Cloud, ranked: Array, size: Array, best_ever: Array) -> Bool[Array, ""]:
     """Whether the cloud has converged, stalled, or settled above an earlier cloud's best."""
     eps, dim = jnp.finfo(ranked.dtype).eps, len(cloud.mean)
     reach, spread = cloud.sigma * jnp.abs(cloud.root).max(), ranked[size * 3 // 4] - ranked[0]

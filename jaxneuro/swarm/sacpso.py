@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
+from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import argmin, safe_sqrt
 from jaxneuro.swarm.base import Columns, Points, SwarmState, Values
 from jaxneuro.swarm.pso import PSO, Particles
@@ -16,13 +17,15 @@ from jaxneuro.swarm.pso import PSO, Particles
 _MOVE, _VARY, _CHAOS = range(3)
 
 
-class _Proposal(NamedTuple):
+class Proposal(NamedTuple):
+    """The points of one round."""
+
     points: Points
     velocities: Points
     owners: Int[Array, " particles"]  # the particle that each point may replace
 
 
-class _Flock(NamedTuple):
+class Flock(NamedTuple):
     """The particles, and what the points now being evaluated are for."""
 
     particles: Particles
@@ -30,7 +33,7 @@ class _Flock(NamedTuple):
     spread: Float[Array, ""]
     stagnant: Bool[Array, ""]
     phase: Int[Array, ""]
-    proposal: _Proposal
+    proposal: Proposal
 
 
 class SACPSO(PSO):
@@ -68,9 +71,9 @@ class SACPSO(PSO):
 
     def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
         particles = Particles.at_rest(start)
-        first = _Proposal(start, jnp.zeros_like(start), jnp.arange(len(start), dtype=jnp.int32))
+        first = Proposal(start, jnp.zeros_like(start), jnp.arange(len(start), dtype=jnp.int32))
         unknown = particles.best_value
-        return _Flock(particles, unknown, unknown[0], jnp.asarray(False), jnp.int32(_MOVE), first)
+        return Flock(particles, unknown, unknown[0], jnp.asarray(False), jnp.int32(_MOVE), first)
 
     def propose(self, state: SwarmState) -> Columns:
         return state.memory.proposal.points.T
@@ -84,7 +87,7 @@ class SACPSO(PSO):
         branches = [lambda propose=propose: propose(state, flock, key) for propose in proposers]
         return flock._replace(phase=phase, proposal=lax.switch(phase, branches))
 
-    def _take_in(self, flock: _Flock, points: Points, values: Values) -> _Flock:
+    def _take_in(self, flock: Flock, points: Points, values: Values) -> Flock:
         """Give each particle the best point proposed for it, if its phase's rule allows."""
         proposed = flock.proposal.owners == jnp.arange(len(points))[:, None]
         order = jnp.minimum(values, jnp.finfo(values.dtype).max)
@@ -99,13 +102,13 @@ class SACPSO(PSO):
         spread, stagnant = select(flock.phase == _MOVE, tested, (flock.spread, flock.stagnant))
         return flock._replace(values=values, particles=particles, spread=spread, stagnant=stagnant)
 
-    def _move(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
+    def _move(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
         if not self.schedules:
             state = eqx.tree_at(lambda s: (s.round, s.rounds), state, (jnp.int32(1), jnp.int32(2)))
         step = self.velocity(state, flock.particles, key).T
-        return _Proposal(flock.particles.x.T + step, step, jnp.arange(len(step), dtype=jnp.int32))
+        return Proposal(flock.particles.x.T + step, step, jnp.arange(len(step), dtype=jnp.int32))
 
-    def _vary(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
+    def _vary(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
         noise_key, mate_key, blend_key = jax.random.split(key, 3)
         slots, both = jnp.arange(len(flock.values)), self.mutation and self.crossover
         best, average = flock.values.min(), _average(flock.values)
@@ -116,7 +119,7 @@ class SACPSO(PSO):
         x, velocity = positions[owners], velocities[owners]
 
         concentration = jnp.mean(flock.values <= best + self.tie * (average - best), dtype=x.dtype)
-        noise = jax.random.normal(noise_key, x.shape, x.dtype)
+        noise = normal(noise_key, x.shape, x.dtype)
         mutant = x + self.alpha * concentration * (state.upper - state.lower) * noise, velocity
 
         # A lone laggard would have only itself to mate with.
@@ -134,16 +137,16 @@ class SACPSO(PSO):
         )
 
         mutated = slots % 2 == 0 if both else jnp.asarray(self.mutation)
-        return _Proposal(*select(mutated, mutant, child), owners)
+        return Proposal(*select(mutated, mutant, child), owners)
 
-    def _chaos(self, state: SwarmState, flock: _Flock, key: PRNGKeyArray) -> _Proposal:
+    def _chaos(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
         sequence_key, owner_key = jax.random.split(key)
         count, width = len(flock.values), state.upper - state.lower
         start = (state.x - state.lower) / jnp.where(width > 0, width, 1)
         points = state.lower + width * logistic_sequence(start, count, sequence_key)
         owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
         velocity = jnp.broadcast_to(flock.particles.velocity[:, owner], points.shape)
-        return _Proposal(points, velocity, jnp.full(count, owner))
+        return Proposal(points, velocity, jnp.full(count, owner))
 
 
 def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
@@ -153,7 +156,7 @@ def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
         z = 4 * z * (1 - z) * (1 - 1e-4) + 1e-4 * nudge
         return z, z
 
-    nudges = jax.random.uniform(key, (count, *start.shape), start.dtype)
+    nudges = uniform(key, (count, *start.shape), start.dtype)
     return lax.scan(iterate, lax.stop_gradient(start), nudges)[1]
 
 

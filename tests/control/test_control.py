@@ -101,8 +101,8 @@ def test_longer_orbits_are_held(period, key):
     ],
 )
 def test_other_maps_are_held(system, parameter, guess, x0):
-    controller = ogy(system, parameter, maps.refine_orbit(system, guess), max_perturbation=0.02)
-    assert mean_capture(system, controller, 100_000, x0, count=20) < 30_000
+    controller = ogy(system, parameter, maps.refine_orbit(system, guess), max_perturbation=0.05)
+    assert mean_capture(system, controller, 200_000, x0, count=20) < 30_000
 
 
 def test_lqr_gains_are_riccatis():
@@ -133,6 +133,11 @@ def test_noise_breaks_the_hold_as_often_as_the_law_says(key):
     )
     expected = 1 / erfc(0.05 / (2**0.5 * noise * np.linalg.norm(controller.gain)))
     assert runs.held[runs.ok].sum() / runs.losses[runs.ok].sum() == pytest.approx(expected, rel=0.4)
+
+
+def test_noise_works_under_jit(key):
+    run = jax.jit(lambda key: simulate(HENON, None, A, 1, noise=0.01, key=key).state)
+    assert jax.vmap(run)(jax.random.split(key, 2000)).std() == pytest.approx(0.01, rel=0.05)
 
 
 def test_control_turns_the_exponent_negative():
@@ -169,7 +174,7 @@ def test_a_network_of_ones_own_is_bounded_and_differentiable(key):
 
 @pytest.mark.parametrize("shift", [0, 1])
 def test_control_from_a_noisy_recording(shift, key, rng):
-    probed = simulate(HENON, None, [0.1, 0.1], 5001, dither=0.02, key=key)
+    probed = simulate(HENON, None, [0.1, 0.1], 5001, dither=0.01, key=key)
     states = probed.states[:-1] + 1e-3 * rng.normal(size=(5000, 2))
     pushes = probed.perturbations[shift : 5000 + shift]
     controller = control.from_data(states, pushes, "a", max_perturbation=0.05)

@@ -38,7 +38,10 @@ def test_it_says_when_it_repaired(key):
 
 def test_more_restarts_are_never_worse(key):
     cities = jn.problems.ten_cities()
-    values = [jn.minimize(cities, Euler(), key=key, steps=8, restarts=n).value for n in (1, 4, 40)]
+    values = [
+        jn.minimize(cities, Euler(), key=key, steps=8, restarts=n, polish=False).value
+        for n in (1, 4, 40)
+    ]
     assert values[0] >= values[1] >= values[2]
     assert values[0] > values[2]
 

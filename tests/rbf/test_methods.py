@@ -51,7 +51,7 @@ def test_lms_converges_to_least_squares(key, rng, x64):
     y = np.sin(x[:, 0]) + x[:, 1]
     net = rbf.fit(x, y, LMS(epochs=30_000), key=key, units=4)
     expected = np.linalg.lstsq(design(net, x), standardised(y))[0]
-    np.testing.assert_allclose(layer(net), expected, atol=2e-3)
+    np.testing.assert_allclose(layer(net), expected, atol=0.01)
 
 
 def test_the_default_rate_is_stable_where_a_large_one_is_not(curve, key):

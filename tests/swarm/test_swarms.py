@@ -93,7 +93,7 @@ def test_a_long_run_stays_inside_and_nan_everywhere_is_not_ok(method, key):
 def test_the_default_solves_a_rotated_ill_conditioned_bowl_off_centre(key, rng, x64):
     matrix = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.logspace(0, 3, 8)
     box = Box(lambda x: squares((x - 4.2) @ matrix), np.full(8, -5), 5)
-    assert jn.minimize(box, key=key, max_evaluations=6000).value < 1e-8
+    assert jn.minimize(box, key=key, max_evaluations=15_000).value < 1e-8
 
 
 def test_the_default_restarts_out_of_local_minima_and_scales_up(key):

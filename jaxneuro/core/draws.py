@@ -1,0 +1,25 @@
+"""Random numbers made from 32 bits each.
+
+They are the same with x64 on or off, and JAX cannot lower a 64-bit draw once the x64 context has
+closed.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, PRNGKeyArray
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike, low: float = 0, high: float = 1) -> Array:
+    """Uniform in `[low, high)`."""
+    return jax.random.uniform(key, shape, jnp.float32, low, high).astype(dtype)
+
+
+def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Standard normal."""
+    return jax.random.normal(key, shape, jnp.float32).astype(dtype)
+
+
+def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """A key of JAX's Philox generator, which draws several times faster on the CPU."""
+    return jax.random.wrap_key_data(jax.random.bits(key, (1,), jnp.uint32), impl="philox2x32")

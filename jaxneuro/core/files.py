@@ -1,0 +1,24 @@
+"""Writing a file so that it appears whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+UNFINISHED = ".jaxneuro-unfinished-"
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` once the block ends without an error."""
+    draft = path.with_name(UNFINISHED + uuid.uuid4().hex)
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

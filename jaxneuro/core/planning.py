@@ -1,0 +1,81 @@
+"""Choosing the size of a chunk, and how many threads work on chunks."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import psutil
+
+from jaxneuro.core.footprint import Footprint
+
+# A step keeps a handful of arrays of this size alive; together they should fit a core's L2 cache.
+_CPU_HOT_BYTES = 115_000
+_CPU_LARGEST_CHUNK = 256
+_CPU_PEAK_BYTES = 2**25
+_ACCELERATOR_PEAK_BYTES = 2**28
+_SIMD_LANES = 16
+_TASK_OUTPUT_BYTES = 2**23
+_TASKS_PER_WORKER = 8
+_LARGE_MATRIX = 20  # rows; LAPACK gains nothing from a batch of these
+
+
+class Plan(NamedTuple):
+    """Items in chunks of `chunk`; a task is `chunks` of them in one compiled call."""
+
+    items: int
+    chunk: int
+    chunks: int
+    workers: int = 1
+    uses_blas: bool = False
+
+    @property
+    def task_size(self) -> int:
+        return self.chunk * self.chunks
+
+
+def traced_plan(usage: Footprint, count: int, lanes: int, chunk: int | None) -> Plan:
+    """One task, for work inside a compiled function."""
+    chunk = chunk or _chunk_size(usage, count, lanes, workers=1)
+    return Plan(count, chunk, math.ceil(count / chunk))
+
+
+def shared_plan(
+    usage: Footprint, count: int, lanes: int, chunk: int | None, item_bytes: int, reports: bool, devices: int
+) -> Plan:
+    """Tasks for every core or device, and more of them if each `reports` its end."""
+    # A user's Python function need not be thread-safe, so it gets one thread.
+    workers = _usable_cores() if jax.default_backend() == "cpu" and not usage.calls_python else 1
+    workers = devices or workers
+    chunk = chunk or _chunk_size(usage, count, lanes, workers)
+    batch = chunk * usage.matrices
+    if batch > 1 and batch * usage.matrix_side**3 > _LARGE_MATRIX**3:
+        # JAX shares a batch of factorisations among its threads and waits for them. If every
+        # thread were waiting so, none would be left to do the work.
+        workers = max(workers - 1, 1)
+    tasks = workers * _TASKS_PER_WORKER * (8 if reports else 1)
+    chunks = min(math.ceil(count / chunk) // tasks, _TASK_OUTPUT_BYTES // (item_bytes * chunk))
+    chunks = 1 if usage.calls_python else max(chunks, 1)
+    return Plan(count, chunk, chunks, workers, workers > 1 and usage.matrix_side >= _LARGE_MATRIX)
+
+
+def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
+    if jax.default_backend() != "cpu":
+        fits = _ACCELERATOR_PEAK_BYTES // usage.peak
+    elif usage.matrix_side >= _LARGE_MATRIX:
+        fits = 1
+    else:
+        cached = max(_CPU_HOT_BYTES // usage.hot, lanes)
+        fits = min(cached, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
+    # Equal chunks, equally many for each worker, filling whole vectors where that wastes little.
+    rounds = math.ceil(count / (max(fits, 1) * workers))
+    chunk = math.ceil(count / (rounds * workers))
+    if chunk > 2 * _SIMD_LANES:
+        chunk = min(math.ceil(chunk / _SIMD_LANES) * _SIMD_LANES, count)
+    while usage.calls_python and count % chunk:  # padding would call the user's function again
+        chunk -= 1
+    return chunk
+
+
+def _usable_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
