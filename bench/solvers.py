@@ -144,17 +144,27 @@ def tuning_rows():
     rows, baseline = [], None
     for name, method in methods.items():
         runs = [jn.trials(p, method, key=key, runs=64) for p in problems[32:]]
-        shares = np.array([[r.valid.mean(), (r.value <= o).mean()] for r, o in zip(runs, optima, strict=True)])
+        shares = np.array(
+            [[r.valid.mean(), (r.value <= o).mean()] for r, o in zip(runs, optima, strict=True)]
+        )
         baseline = baseline if rows else shares
         gain = shares[:, 1] - baseline[:, 1]
-        papers = (jn.trials(jn.problems.ten_cities(), method, key=key, runs=2000).value < 2.6777).mean()
+        papers = (
+            jn.trials(jn.problems.ten_cities(), method, key=key, runs=2000).value < 2.6777
+        ).mean()
         means = [f"{share:.1%}" for share in (papers, *shares.mean(axis=0))]
         rows.append([name, *means, f"{gain.mean():+.1%} ± {1.96 * gain.std(ddof=1) / 10:.1%}"])
     return rows
 
 
 def tables():
-    header = ["Method", "Optimal on the paper's cities", "Valid on 100 random instances", "Optimal on them", "Gain, 95% interval"]
+    header = [
+        "Method",
+        "Optimal on the paper's cities",
+        "Valid on 100 random instances",
+        "Optimal on them",
+        "Gain, 95% interval",
+    ]
     yield table(
         "Ten cities: shares of single runs, unpolished",
         header,

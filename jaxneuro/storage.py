@@ -35,7 +35,13 @@ _UNEXPORTED: dict[str, list[type]] = {
     "core": [Run, Sweep],
     "control": [CustomController],
     "fuzzy": [Zadeh],
-    "hopfield": [mean_field.Bits, mean_field.Edges, momentum.Motion, transient_chaos.Inhibited, Striding],
+    "hopfield": [
+        mean_field.Bits,
+        mean_field.Edges,
+        momentum.Motion,
+        transient_chaos.Inhibited,
+        Striding,
+    ],
     "rbf": [Standardiser],
     "swarm": [pso.Particles, sacpso.Flock, sacpso.Proposal, cma.Cloud, cma.Generation],
 }
@@ -60,7 +66,9 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         np.savez(file, *writer.arrays, **{_MANIFEST: np.frombuffer(manifest.encode(), np.uint8)})  # type: ignore[arg-type]
 
 
-def load(path: str | os.PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str], *, functions: Mapping[str, Callable[..., Any]] | None = None
+) -> Any:
     """Read what `save` wrote. No code is run, and no digit is lost whatever the x64 flag.
 
     Args:
@@ -133,7 +141,9 @@ def _decode(node: Any, stored: Any, functions: Mapping[str, Callable[..., Any]])
             fits = on_device and jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype
             return jax.device_put(array) if fits else array
         case {"class": name, "fields": fields}:
-            return _build(_CLASSES[name], {field: inner(fields[field]) for field in _fields(_CLASSES[name])})
+            return _build(
+                _CLASSES[name], {field: inner(fields[field]) for field in _fields(_CLASSES[name])}
+            )
         case {"list": items}:
             return list(map(inner, items))
         case {"tuple": items}:
@@ -146,7 +156,11 @@ def _decode(node: Any, stored: Any, functions: Mapping[str, Callable[..., Any]])
 
 
 def _fields(kind: Any) -> list[str]:
-    return list(kind._fields) if issubclass(kind, tuple) else [f.name for f in dataclasses.fields(kind)]
+    return (
+        list(kind._fields)
+        if issubclass(kind, tuple)
+        else [f.name for f in dataclasses.fields(kind)]
+    )
 
 
 def _build(kind: Any, fields: dict[str, Any]) -> Any:

@@ -40,6 +40,12 @@ def data():
 
 
 @pytest.fixture
+def thorough():
+    """Whether to take the long form of a slow test, as CI does."""
+    return bool(os.environ.get("JAXNEURO_THOROUGH"))
+
+
+@pytest.fixture
 def compilations():
     """`with compilations() as seen:` lists what XLA compiles meanwhile."""
 

@@ -9,6 +9,7 @@ from jaxneuro.control.controller import Memory, State, at_phase, inner
 from jaxneuro.control.ogy import OGY, in_float64
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.checks import require_count
+from jaxneuro.core.draws import uniform
 
 
 class Imitation(OGY):
@@ -84,7 +85,7 @@ def _examples(
     """Offsets that fill the strip in which OGY acts."""
     size = jnp.abs(point).max()
     radius = jnp.minimum(radius, jnp.where(size > 0, 4 * size, 1))  # a linear map's is infinite
-    cube = radius * jax.random.uniform(key, (count, len(point)), point.dtype, -1, 1)
+    cube = radius * uniform(key, (count, len(point)), point.dtype, -1, 1)
     across = cube @ gain
     narrowing = jnp.minimum(bound / (radius * jnp.linalg.norm(gain)), 1)
     return cube - (1 - narrowing) * jnp.outer(across, gain) / (gain @ gain + 1e-300)

@@ -106,7 +106,9 @@ def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
         return _Built(arrays, status=status_where(jnp.asarray(True)))
 
     differentiable = functools.partial(isolated, arrays_only, prefer_forward=True)
-    return eqx.combine(in_precision(jnp.float64, as_parameter(0), differentiable, *arguments).arrays, *others)
+    return eqx.combine(
+        in_precision(jnp.float64, as_parameter(0), differentiable, *arguments).arrays, *others
+    )
 
 
 class _Built(Result):

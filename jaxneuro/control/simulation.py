@@ -168,18 +168,12 @@ class _Loop(System):
         x = self.layout.pack(state.x)
         process, measurement, dither = self.noises
         keys: Any = None if key is None else jax.random.split(key, 3)
-        seen = (
-            x
-            if measurement is None
-            else x + measurement * normal(keys[0], x.shape, x.dtype)
-        )
+        seen = x if measurement is None else x + measurement * normal(keys[0], x.shape, x.dtype)
         p, memory = self.controller.act(seen.ravel(), state.memory)
         p = jnp.where(state.clock >= self.start, p, 0)
         if dither is not None:
             bound = self.controller.max_perturbation
-            p = jnp.clip(
-                p + dither * uniform(keys[1], (), x.dtype, -1, 1), -bound, bound
-            )
+            p = jnp.clip(p + dither * uniform(keys[1], (), x.dtype, -1, 1), -bound, bound)
         following = perturbed(self.map, self.controller.parameter, p, x)
         if process is not None:
             following += process * normal(keys[2], x.shape, x.dtype)

@@ -24,10 +24,14 @@ class Checkpoint:
         if manifest.is_file():
             self._require_same(manifest, expected)
         elif self._folder.exists() and not self._is_vacant():
-            raise ValueError(f"checkpoint {folder} holds files that are not a sweep's: name a new folder.")
+            raise ValueError(
+                f"checkpoint {folder} holds files that are not a sweep's: name a new folder."
+            )
         self._parts = sorted(self._folder.glob("jaxneuro-part-*.npz"))
         if jax.process_count() > 1:
-            multihost_utils.assert_equal(len(self._parts), "Every host must see the same checkpoint folder.")
+            multihost_utils.assert_equal(
+                len(self._parts), "Every host must see the same checkpoint folder."
+            )
         if self._writes and not manifest.is_file():
             self._folder.mkdir(parents=True, exist_ok=True)
             with atomically(manifest) as file:
@@ -50,7 +54,9 @@ class Checkpoint:
                 np.savez(file, first, *arrays)
 
     def _is_vacant(self) -> bool:
-        return self._folder.is_dir() and all(p.name.startswith(UNFINISHED) for p in self._folder.iterdir())
+        return self._folder.is_dir() and all(
+            p.name.startswith(UNFINISHED) for p in self._folder.iterdir()
+        )
 
     def _require_same(self, manifest: Path, expected: dict[str, object]) -> None:
         try:

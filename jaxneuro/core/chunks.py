@@ -13,7 +13,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from jaxneuro.core.arrays import size_in_bytes
 from jaxneuro.core.checkpoint import Checkpoint
@@ -113,25 +113,31 @@ def _on_cores(arrays: list[Array], form: Form, plan: Plan, results: _Results) ->
         with threadpool_limits(1, "blas") if plan.uses_blas else contextlib.nullcontext():
             list(pool.map(work, firsts))
     finally:
-        pool.shutdown(cancel_futures=True)  # after Ctrl-C, tasks under way still finish and are kept
+        pool.shutdown(
+            cancel_futures=True
+        )  # after Ctrl-C, tasks under way still finish and are kept
 
 
 def _on_devices(
     arrays: list[Array], form: Form, plan: Plan, devices: tuple[Any, ...], results: _Results
 ) -> None:
     compiled, everywhere = _for_devices(form, plan, devices)
-    arrays = jax.device_put(arrays, everywhere)
+    arrays = [jax.make_array_from_callback(x.shape, everywhere, x.__getitem__) for x in arrays]
     for first in results.missing(plan.task_size * len(devices)):
         results.add(first, compiled(arrays, np.int32(first)))
 
 
 @functools.lru_cache(maxsize=128)
 def _for_one_device(form: Form, plan: Plan) -> Callable[..., PyTree]:
-    return _compiled_task.lower(form.arrays, np.int32(0), form, plan, None).compile(compiler_options())
+    return _compiled_task.lower(form.arrays, np.int32(0), form, plan, None).compile(
+        compiler_options()
+    )
 
 
 @functools.lru_cache(maxsize=16)
-def _for_devices(form: Form, plan: Plan, devices: tuple[Any, ...]) -> tuple[Callable[..., PyTree], NamedSharding]:
+def _for_devices(
+    form: Form, plan: Plan, devices: tuple[Any, ...]
+) -> tuple[Callable[..., PyTree], NamedSharding]:
     """A task on each device, with the results gathered to every host."""
     mesh = Mesh(np.array(devices), ("tasks",), axis_types=(AxisType.Auto,))
     everywhere, apart = (NamedSharding(mesh, PartitionSpec(*axes)) for axes in ((), ("tasks",)))

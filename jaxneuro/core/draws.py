@@ -10,7 +10,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
 
-def uniform(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike, low: float = 0, high: float = 1) -> Array:
+def uniform(
+    key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike, low: float = 0, high: float = 1
+) -> Array:
     """Uniform in `[low, high)`."""
     return jax.random.uniform(key, shape, jnp.float32, low, high).astype(dtype)
 

@@ -40,7 +40,13 @@ def traced_plan(usage: Footprint, count: int, lanes: int, chunk: int | None) -> 
 
 
 def shared_plan(
-    usage: Footprint, count: int, lanes: int, chunk: int | None, item_bytes: int, reports: bool, devices: int
+    usage: Footprint,
+    count: int,
+    lanes: int,
+    chunk: int | None,
+    item_bytes: int,
+    reports: bool,
+    devices: int,
 ) -> Plan:
     """Tasks for every core or device, and more of them if each `reports` its end."""
     # A user's Python function need not be thread-safe, so it gets one thread.

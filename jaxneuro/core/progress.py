@@ -2,7 +2,7 @@
 
 import jax
 from jaxtyping import Array, Int
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 class ProgressBar:

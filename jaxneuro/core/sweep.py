@@ -125,7 +125,9 @@ def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
         return ()
     chosen = jax.devices()[: max(devices, 0)] if isinstance(devices, int) else list(devices)
     if not chosen or (isinstance(devices, int) and len(chosen) < devices):
-        raise ValueError(f"devices is {devices}, but must name 1 to {jax.device_count()} of jax.devices().")
+        raise ValueError(
+            f"devices is {devices}, but must name 1 to {jax.device_count()} of jax.devices()."
+        )
     return chosen
 
 
@@ -134,11 +136,15 @@ def _identity(job: "_Points", coords: dict[str, Any]) -> dict[str, str]:
         total = hashlib.sha256()
         for array in jax.tree.leaves(arrays):
             is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-            total.update(np.ascontiguousarray(jax.random.key_data(array) if is_key else array).tobytes())
+            total.update(
+                np.ascontiguousarray(jax.random.key_data(array) if is_key else array).tobytes()
+            )
         return total.hexdigest()
 
     function = fingerprint(split(job)[1]) + digest(eqx.filter(job.fn, eqx.is_array))
-    grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(list(coords.values()))
+    grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(
+        list(coords.values())
+    )
     return {"grid": grid, "key": digest(job.key), "function, precision or version of JAX": function}
 
 

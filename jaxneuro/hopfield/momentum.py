@@ -76,9 +76,7 @@ class MomentumNetwork(Network):
 
     def init(self, key: PRNGKeyArray) -> Motion:
         start_key, steepness_key = jax.random.split(key)
-        x, y = uniform(
-            start_key, (2, *self.problem.neurons), self.problem.dtype, -0.1, 0.1
-        )
+        x, y = uniform(start_key, (2, *self.problem.neurons), self.problem.dtype, -0.1, 0.1)
         draw = uniform(steepness_key, (), x.dtype)
         return Motion(x, y, jnp.zeros((), x.dtype), _STEEPEST ** (draw * draw / self._lopsidedness))
 

@@ -73,9 +73,7 @@ class ChaoticNetwork(Network):
     def step(self, state: Inhibited) -> Inhibited:
         (y, z), v, own = state, self.output(state), cast(self.method, state.y.dtype)
         bias = own.bias if own.bias is not None else 0.5 if self.spins else 0.65
-        return Inhibited(
-            own.k * y + own.gain * self._drive(v) - z * (v - bias), (1 - own.beta) * z
-        )
+        return Inhibited(own.k * y + own.gain * self._drive(v) - z * (v - bias), (1 - own.beta) * z)
 
     def output(self, state: Inhibited) -> Array:
         return self.method.activation(state.y).astype(state.y.dtype)

@@ -42,6 +42,11 @@ def split(z: Inputs, t: Targets, share: float, key: PRNGKeyArray) -> Split:
     return Split((z[held:], t[held:]), (z[:held], t[:held]))
 
 
+def clear_margin(rows: int) -> float:
+    """The share by which one error must undercut another, on so many rows, to be believed."""
+    return min(1.5 / max(rows, 1) ** 0.5, 0.5)
+
+
 def shape_of(net: RBF) -> dict[str, Array]:
     """The hidden layer's parameters, in the form in which a step size suits them all."""
     return {"centres": net.centres, "widths": jnp.log(net.widths), "scales": jnp.log(net.scales)}

@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxneuro.core.arrays import Scalar, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.result import Status
-from jaxneuro.rbf.descent import Descent, shape_of, split, with_shape
+from jaxneuro.rbf.descent import Descent, clear_margin, shape_of, split, with_shape
 from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, mean_square_error, placed
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import solve
@@ -20,7 +20,8 @@ from jaxneuro.rbf.ridge import solve
 class Gradient(FitMethod):
     """Descend the mean square error in weights, centres, widths and scales together.
 
-    It starts from k-means and ridge weights, and returns the network of the best step.
+    It starts from k-means and ridge weights, and returns the network of the best step, if
+    that is clearly better than the start.
 
     Args:
         optimizer: Any optax optimiser; by default Adam, with a cosine decay.
@@ -60,7 +61,8 @@ class Gradient(FitMethod):
         split_key, batch_key = jax.random.split(key)
         rows = split(z, t, self.validation, split_key)
         # A firm penalty: large weights that cancel would not survive the first step.
-        net = solve(net, *rows.learn, 1e-3, gates=gates).net
+        penalty = jnp.maximum(solve(net, *rows.learn, gates=gates).penalty, 1e-3)
+        net = solve(net, *rows.learn, penalty, gates=gates).net
         on = 1 if gates is None else widen(gates, net.weights)
 
         def objective(parameters: Any, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
@@ -72,7 +74,10 @@ class Gradient(FitMethod):
 
         decay = optax.cosine_decay_schedule(1.0, self.steps)
         optimizer = self.optimizer or optax.adam(lambda step: self.learning_rate * decay(step))
-        descent = Descent(objective, optimizer, rows, int(self.batch_size), int(self.patience))
+        margin = clear_margin(len(rows.judge[0])) if self.validation else 0.0
+        descent = Descent(
+            objective, optimizer, rows, int(self.batch_size), int(self.patience), 1, margin
+        )
         start = shape_of(net) | {"weights": net.weights, "bias": net.bias}
         run = descent.run(start, net, int(self.steps), batch_key)
         status = jnp.where(jnp.isfinite(run.state.errors[0]), run.status, int(Status.DIVERGED))

@@ -13,7 +13,7 @@ from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.result import status_where
-from jaxneuro.rbf.descent import Descent, shape_of, split, with_shape
+from jaxneuro.rbf.descent import Descent, clear_margin, shape_of, split, with_shape
 from jaxneuro.rbf.kernel_ridge import scale_prior
 from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, placed, with_weights
 from jaxneuro.rbf.network import RBF
@@ -83,11 +83,6 @@ class Projection(FitMethod):
         start = shape_of(net) | {"penalty": jnp.log(penalty)}
         run = descent.run(start, net, steps, batch_key)
         return run.state.best, run.trace
-
-
-def clear_margin(rows: int) -> float:
-    """The share by which one error must undercut another, on so many rows, to be believed."""
-    return min(1.5 / max(rows, 1) ** 0.5, 0.5)
 
 
 def _minus_log_evidence(

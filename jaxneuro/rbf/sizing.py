@@ -7,12 +7,12 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxneuro.core.result import status_where
 from jaxneuro.core.tracing import require_plain_call
-from jaxneuro.rbf.descent import held_out, shuffled
+from jaxneuro.rbf.descent import clear_margin, held_out, shuffled
 from jaxneuro.rbf.kernel_ridge import POSITIVE_KERNELS, KernelFit, kernel_ridge
 from jaxneuro.rbf.kernels import Kernel
 from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training
 from jaxneuro.rbf.network import RBF
-from jaxneuro.rbf.projection import HELD_OUT, clear_margin
+from jaxneuro.rbf.projection import HELD_OUT
 from jaxneuro.rbf.ridge import LeastSquares
 
 _COMPACT, _MIDDLING, _LARGE = 96, 320, 768

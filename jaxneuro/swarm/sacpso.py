@@ -126,7 +126,7 @@ class SACPSO(PSO):
         mates = worst_first[
             jax.random.randint(mate_key, slots.shape, 0, jnp.maximum(laggards, 2), jnp.int32)
         ]
-        delta = jax.random.uniform(blend_key, (len(x), 1), x.dtype)
+        delta = uniform(blend_key, (len(x), 1), x.dtype)
         heading = velocity + velocities[mates]
         speed, length = (
             safe_sqrt(jnp.sum(v * v, axis=1, keepdims=True)) for v in (velocity, heading)

@@ -16,10 +16,12 @@ PRELUDE = """
 import sys, jax, numpy as np, jaxneuro as jn
 
 def exponent(r, key):
-    return jn.maps.largest_exponent(jn.maps.Logistic(r), 0.1 + 0.8 * jax.random.uniform(key), 50, burn_in=0)
+    x0 = 0.1 + 0.8 * jax.random.uniform(key)
+    return jn.maps.largest_exponent(jn.maps.Logistic(r), x0, 50, burn_in=0)
 
 def sweep(**options):
-    return jn.sweep(exponent, {"r": np.linspace(2.2, 2.9, 37)}, key=jax.random.key(0), repeats=3, **options).values
+    grid = {"r": np.linspace(2.2, 2.9, 37)}
+    return jn.sweep(exponent, grid, key=jax.random.key(0), repeats=3, **options).values
 """
 DEVICES = """
 jax.config.update("jax_num_cpu_devices", 3)
@@ -27,16 +29,20 @@ for options in {"devices": 2}, {"devices": jax.devices(), "chunk_size": 5}:
     np.testing.assert_allclose(sweep(**options), sweep(), rtol=1e-6)
 """
 HOSTS = """
-address, rank = sys.argv[1], int(sys.argv[2])
-jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate")
-for _ in range(2):
-    np.testing.assert_allclose(sweep(devices=jax.devices(), checkpoint=sys.argv[3]), sweep(), rtol=1e-6)
+address, rank, folder = sys.argv[1:]
+local = {"coordinator_bind_address": address, "cluster_detection_method": "deactivate"}
+jax.distributed.initialize(address, 2, int(rank), **local)
 assert jax.device_count() == 2
+for _ in range(2):
+    np.testing.assert_allclose(sweep(devices=jax.devices(), checkpoint=folder), sweep(), rtol=1e-6)
 """
 KILLED = """
-import jax, numpy as np, jaxneuro as jn, sys
-grid = {"r": np.linspace(3.6, 4, 4000)}
-jn.sweep(lambda r: jn.run(lambda x: r * x * (1 - x), 0.3, 1_000_000, record=False).state, grid, chunk_size=8, checkpoint=sys.argv[1])
+import numpy as np, jaxneuro as jn, sys
+
+def last(r):
+    return jn.run(lambda x: r * x * (1 - x), 0.3, 1_000_000, record=False).state
+
+jn.sweep(last, {"r": np.linspace(3.6, 4, 4000)}, chunk_size=8, checkpoint=sys.argv[1])
 """
 
 
@@ -112,9 +118,9 @@ def test_other_files_are_left_alone(tmp_path, key):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
-def test_twenty_kills_change_nothing(tmp_path, rng):
+def test_kills_change_nothing(tmp_path, rng, thorough):
     folder = tmp_path / "killed"
-    for attempt in range(20):
+    for attempt in range(20 if thorough else 3):
         before, process = len(parts(folder)), python(KILLED, folder)
         while len(parts(folder)) == before and process.poll() is None:
             time.sleep(0.002)

@@ -93,8 +93,8 @@ def test_forecasts_with_a_delay_and_channels(key):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_checks():
-    check_estimator(RBFRegressor())
+def test_scikit_learns_checks(thorough):
+    check_estimator(RBFRegressor() if thorough else RBFRegressor(rbf.LeastSquares(overlap=3)))
 
 
 @pytest.mark.parametrize(

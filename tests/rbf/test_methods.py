@@ -4,6 +4,7 @@ import numpy as np
 import optax
 import pytest
 
+import jaxneuro as jn
 from jaxneuro import rbf
 from jaxneuro.rbf import LMS, Gradient, LeastSquares, Projection
 
@@ -94,11 +95,11 @@ def test_any_optimiser_descends(optimizer, key):
     assert np.nanmin(result.losses) < result.losses[0] / 3
 
 
-def test_early_stopping_returns_the_best_step(key, rng):
+def test_descent_stops_early_when_held_out_rows_gain_nothing(key, rng):
     x, y = rng.normal(size=(100, 3)), rng.normal(size=100)
     result = rbf.train(x, y, Gradient(patience=20, batch_size=32), key=key, units=30)
-    taken = np.isfinite(result.losses).sum()
-    assert taken == np.nanargmin(result.validation_losses) + 21 < 1000
+    assert np.isfinite(result.losses).sum() == 21
+    assert result.status == jn.Status.STOPPED
 
 
 def test_fits_map_over_keys_data_and_rates(curve, key):
