@@ -46,8 +46,9 @@ def in_numpy(kind):
     controller, x0 = jax.device_get(build(kind)), starts(HENON, LOOPS)
     (x_star, y_star), (k_x, k_y) = controller.target[0], controller.gain
 
+    net = jax.tree.map(lambda x: x[0], getattr(controller, "nets", None))
+
     def network(offsets):
-        net = jax.tree.map(lambda x: x[0], controller.nets)
         z = (offsets @ controller.whitening[0].T - net.inputs.mean) / net.inputs.spread
         q = (z**2).sum(axis=1)[:, None] + (net.centres**2).sum(axis=1) - 2 * z @ net.centres.T
         q *= -0.5 / net.widths**2

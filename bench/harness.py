@@ -95,7 +95,7 @@ def compare(title, unit, cases, peers=()):
             row = [case.name, f"skipped: {case.needs} is not installed", "", "", ""]
         else:
             first_extra = seconds(max(timing.cold - timing.warm, 0))
-            speed = f"{rate / 1e6:,.{0 if rate > 1e8 else 1 if rate > 1e6 else 3}f}" if rate else ""
+            speed = f"{rate / 1e6:{',.0f' if rate > 1e8 else '.3g'}}" if rate else ""
             row = [
                 case.name,
                 seconds(timing.warm),

@@ -72,9 +72,16 @@ def peers(dim):
     kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(dim)) + kernels.WhiteKernel(
         0.1, (1e-10, 10)
     )
+
+    class Process(GaussianProcessRegressor):
+        def fit(self, X, y):
+            tuned = GaussianProcessRegressor(self.kernel).fit(X[:750], y[:750])
+            self.kernel, self.optimizer = tuned.kernel_, None
+            return super().fit(X, y)
+
     return [
         GridSearchCV(KernelRidge(kernel="rbf"), {"gamma": gammas, "alpha": np.logspace(-8, 0, 5)}),
-        GaussianProcessRegressor(kernel),
+        Process(kernel),
         GridSearchCV(SVR(epsilon=0.02), {"gamma": gammas[1:4], "C": [1, 30]}, cv=3),
     ]
 

@@ -159,6 +159,7 @@ class _Loop(System):
     tolerance: Scalar
     noises: _Noises
     shape: tuple[int, ...] = eqx.field(default=(), static=True)
+    unroll = 2
 
     @property
     def layout(self) -> Unpacked:

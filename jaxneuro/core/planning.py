@@ -10,7 +10,7 @@ from jaxneuro.core.footprint import Footprint
 
 # A step keeps a handful of arrays of this size alive; together they should fit a core's L2 cache.
 _CPU_HOT_BYTES = 115_000
-_CPU_LARGEST_CHUNK = 256
+_CPU_LARGEST_CHUNK = 1024
 _CPU_PEAK_BYTES = 2**25
 _ACCELERATOR_PEAK_BYTES = 2**28
 _SIMD_LANES = 16

@@ -13,7 +13,7 @@ from jaxneuro.core.chunks import compute
 from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result
 from jaxneuro.optimize.defaults import default_method, polish_steps, polisher
-from jaxneuro.optimize.trials import Runs, require_method
+from jaxneuro.optimize.trials import Runs, alone_if, require_method
 from jaxneuro.problems import TSP, Method, Problem
 from jaxneuro.problems.external import External
 
@@ -88,8 +88,7 @@ def minimize(
 
     def all_runs(problem: Problem, method: Method) -> Any:
         job = _Restarts(problem, method, key, steps, history, polishing)
-        # The search of a tour branches at every step, which a batch could not do.
-        alone = 1 if polishing and isinstance(problem, TSP) else None
+        alone = alone_if(method.branches or (polishing > 0 and isinstance(problem, TSP)))
         return compute(
             job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts"
         )

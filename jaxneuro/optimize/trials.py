@@ -69,6 +69,7 @@ def trials(
     require_method(problem, method)
     steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
     runs = require_count("runs", runs, 1)
+    chunk_size = chunk_size if chunk_size is not None else alone_if(method.branches)
 
     def all_runs(problem: Problem, method: Method) -> Trials:
         job = Runs(problem, method, key, steps, history)
@@ -81,6 +82,11 @@ def trials(
         return result
     value = exactly(True, jnp.where, result.valid, problem.value(result.x), jnp.inf)
     return eqx.tree_at(lambda r: r.value, result, value)
+
+
+def alone_if(branches: bool) -> int | None:
+    """The chunk size for runs that branch: on the CPU, one at a time is quicker than a batch."""
+    return 1 if branches and jax.default_backend() == "cpu" else None
 
 
 def require_method(problem: Problem, method: Method) -> None:

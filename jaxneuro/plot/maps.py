@@ -92,7 +92,7 @@ def basins(found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0,
     names, hues = [*names, "undecided", "escapes"], [*hues, (0.6, 0.6, 0.6, 1), (1, 1, 1, 1)]
     labels = np.asarray(found.labels)
     ax.pcolormesh(found.x, found.y, np.array(hues)[labels.T], rasterized=True)
-    ax.set_autoscale_on(False)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # an attractor may lie off the grid
     for points in map(np.asarray, found.attractors):
         size = 4 if len(points) <= 64 else 0.6
         ax.plot(*points[:, list(axes)].T, "ko", markersize=size, markeredgewidth=0)

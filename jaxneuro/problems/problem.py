@@ -79,6 +79,9 @@ class Search(System):
 class Method(eqx.Module):
     """A way to minimise problems."""
 
+    branches: ClassVar[bool] = False
+    """Whether a step takes one of several paths, all of which a batch of runs would compute."""
+
     @abc.abstractmethod
     def system(self, problem: Any, steps: int | None = None) -> Search:
         """Set the method to work on `problem`, with any schedule spread over `steps`."""

@@ -17,11 +17,11 @@ from jaxneuro.core.system import System
 from jaxneuro.rbf.kernels import squared_distances
 from jaxneuro.rbf.rows import map_rows, sample_rows
 
-_ROWS_PER_CENTRE = 200  # more rows than this hardly move a centre
+_ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 
 
 def kmeans(X: Any, units: int, *, key: PRNGKeyArray, steps: int = 30) -> Float[Array, "units dim"]:
-    """Cluster centres, by k-means++ and then Lloyd's steps, on at most 200 rows a centre."""
+    """Cluster centres, by k-means++ and then Lloyd's steps, on at most 100 rows a centre."""
     X = jnp.asarray(as_real(X))
     if X.ndim != 2 or not X.size:
         raise ValueError(f"X must have one row a sample, not shape {X.shape}.")

@@ -54,6 +54,7 @@ class CMA(Swarm):
         sigma: The cloud's first spread, as a share of the box's width.
     """
 
+    branches = True
     particles: int | None = eqx.field(default=None, static=True)
     sigma: Scalar = parameter(0.2)
 

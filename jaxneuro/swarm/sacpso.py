@@ -55,6 +55,7 @@ class SACPSO(PSO):
         crossover: Use crossover.
     """
 
+    branches = True
     w: Scalar = parameter(0.9)
     c1: Scalar = parameter(2.0)
     c2: Scalar = parameter(2.0)
