@@ -8,7 +8,7 @@ import platform
 import re
 from pathlib import Path
 
-SUITES = ("hopfield", "solvers", "maps", "rbf", "swarm", "control", "fuzzy", "core")
+SUITES = ("hopfield", "solvers", "maps", "rbf", "swarm", "control", "fuzzy", "core", "interfaces")
 MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

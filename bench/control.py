@@ -97,7 +97,7 @@ def all_captures():
         ("Hénon, a = 1.35, b = 0.3", maps.OGYHenon(1.35), "a", (1, 1), 0.05),
         ("Hénon, a = 1.55, b = 0.2", maps.OGYHenon(1.55, 0.2), "a", (1, 1), 0.05),
         ("Hénon, a = 1.55, b = 0.2", maps.OGYHenon(1.55, 0.2), "a", (1, 1), 0.01),
-        ("Ikeda, u = 0.9", maps.Ikeda(), "u", (0.53, 0.25), 0.02),
+        ("Ikeda, u = 0.9", maps.Ikeda(), "u", (0.53, 0.25), 0.05),
     ]
     return [captures(*setting) for setting in settings]
 

@@ -13,8 +13,6 @@ from pathlib import Path
 
 import jax
 
-WARM_SECONDS = 0.5
-
 
 @dataclass
 class Case:
@@ -62,12 +60,12 @@ def peak_megabytes():
     return peak / (1e6 if sys.platform == "darwin" else 1e3)
 
 
-def _measure(case):
+def measure(case, warm_seconds=0.5):
     jax.config.update("jax_enable_x64", case.x64)
     call = case.prepare()
     _, cold = timed(call)
     warm = [timed(call)[1]]
-    while sum(warm) < WARM_SECONDS or (len(warm) < 3 and sum(warm) < 3):
+    while sum(warm) < warm_seconds or (len(warm) < 3 and sum(warm) < 6 * warm_seconds):
         warm.append(timed(call)[1])
     return Timing(cold, min(warm), peak_megabytes())
 
@@ -86,7 +84,7 @@ def table(title, header, rows):
 def compare(title, unit, cases, peers=()):
     """Time our cases and the peers, and quote each rate against the fastest peer's."""
     everyone = [*cases, *peers]
-    timings = [in_fresh_process(_measure, c) if installed(c.needs) else None for c in everyone]
+    timings = [in_fresh_process(measure, c) if installed(c.needs) else None for c in everyone]
     rates = [t and case.work / t.warm for case, t in zip(everyone, timings, strict=True)]
     fastest_peer = max(filter(None, rates[len(cases) :]), default=None)
     rows = []

@@ -55,8 +55,10 @@ class Learnt(Steering):
         return jnp.where(allowed, p, 0), waited
 
     def _stays(self, x: State) -> Bool[Array, ""]:
-        for _ in range(_GUARD_STEPS):
-            x = self.following(x, jnp.zeros((), x.dtype))
+        # A loop: written out, XLA would recompute each step for every use of its result.
+        x = lax.fori_loop(
+            0, _GUARD_STEPS, lambda _, x: self.following(x, jnp.zeros((), x.dtype)), x
+        )
         return jnp.all((self.box[0] <= x) & (x <= self.box[1]))
 
 

@@ -1,6 +1,10 @@
 """Matrix products in which max or min stands for the sum, and a connective for the product."""
 
+from operator import itemgetter
+from typing import Any
+
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
@@ -38,10 +42,14 @@ class Composition(eqx.Module):
         """The max or min."""
         return larger(a, b) if self.dual == self.residual else smaller(a, b)
 
-    def connect(self, a: Array, b: Array) -> Array:
+    def prepare(self, a: Array) -> Any:
+        """A block of the left matrix, in the form that `connect` takes."""
+        return self.tnorm.premise(a) if self.residual and not self.dual else a
+
+    def connect(self, a: Any, b: Array) -> Array:
         """The connective."""
         if self.residual:
-            return (self.tnorm.coimplication if self.dual else self.tnorm.implication)(a, b)
+            return (self.tnorm.coimplication if self.dual else self.tnorm.conclude)(a, b)
         return self.tnorm.conorm(a, b) if self.dual else self.tnorm(a, b)
 
 
@@ -71,10 +79,11 @@ def _compose(composition: Composition, left: Array, right: Array, start: Array |
     def turn(carry: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
         first, total = carry
         # The last block overlaps the one before, which max and min do not mind.
-        columns = lax.dynamic_slice_in_dim(left, first, block, axis=1)
+        columns = composition.prepare(lax.dynamic_slice_in_dim(left, first, block, axis=1))
         rows = lax.dynamic_slice_in_dim(right, first, block)
         for term in range(block):
-            total = composition.join(composition.connect(columns[:, term, None], rows[term]), total)
+            column = jax.tree.map(itemgetter((slice(None), term, None)), columns)
+            total = composition.join(composition.connect(column, rows[term]), total)
         return (first + block, total), None
 
     neutral = float(composition.dual != composition.residual)

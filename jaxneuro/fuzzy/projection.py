@@ -55,7 +55,7 @@ def projection(
     """
     rows, shape = as_stack(patterns)
     return Projection(
-        on_device(rows), Zadeh() if tnorm is None else as_tnorm(tnorm), dual, mask, shape
+        on_device(rows.copy()), Zadeh() if tnorm is None else as_tnorm(tnorm), dual, mask, shape
     )
 
 

@@ -35,6 +35,14 @@ class TNorm(eqx.Module):
     def implication(self, a: Any, b: Any) -> Array:
         """`R(a, b)`, the largest `z` with `T(a, z) <= b`."""
 
+    def premise(self, a: Any) -> Any:
+        """The part of `R(a, b)` that depends on `a` alone, to be computed once for many `b`."""
+        return a
+
+    def conclude(self, premise: Any, b: Any) -> Array:
+        """`R(a, b)`, given `premise(a)`."""
+        return self.implication(premise, b)
+
     def conorm(self, a: Any, b: Any) -> Array:
         """`S(a, b)`, the dual "or"."""
         return 1 - self(1 - a, 1 - b)
@@ -71,7 +79,14 @@ class Product(TNorm):
         return jnp.multiply(a, b)
 
     def implication(self, a: Any, b: Any) -> Array:
-        return jnp.where(a <= b, 1, b * (1 / jnp.where(a > 0, a, 1)))
+        return self.conclude(self.premise(a), b)
+
+    def premise(self, a: Any) -> Any:
+        return a, 1 / jnp.where(a > 0, a, 1)
+
+    def conclude(self, premise: Any, b: Any) -> Array:
+        a, reciprocal = premise
+        return jnp.where(a <= b, 1, b * reciprocal)
 
     def amplification(self, floor: Array, gamma: Array) -> Array:
         return 2 / floor

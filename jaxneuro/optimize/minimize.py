@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import cast
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import LARGEST_COUNT, require_count
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result
@@ -108,9 +108,8 @@ class _Restarts(Runs):
         rough, unpolished = jax.vmap(self.search.repair)(runs.state)
         x, value = rough, unpolished
         if self.polishing:
-            keys = jax.vmap(lambda k: jax.random.fold_in(jax.random.fold_in(self.key, k), 2))(
-                indices
-            )
+            polish_key = jax.random.fold_in(self.key, LARGEST_COUNT)  # a number that no run has
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(polish_key, indices)
             x, value = polisher(problem)(problem, rough, unpolished, self.polishing, keys)
         return Solution(x, value, unpolished, ~runs.valid, runs.history, status=runs.status), rough
 

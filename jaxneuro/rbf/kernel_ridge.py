@@ -20,7 +20,7 @@ from jaxneuro.rbf.network import RBF
 POSITIVE_KERNELS = ("gaussian", "matern", "inverse_quadratic", "inverse_multiquadric")
 
 _ROWS_FOR_SCALES = 448
-_SCALE_STEPS = 30
+_DESCENTS, _SCALE_STEPS = 2, 18
 _SMALLEST_RIDGE = 1e-11
 _FLOAT32_ROUNDING = 6e-8
 # Moves, in pairs of opposites: even out the leading scales, shift all scales, shift the ridge.
@@ -109,11 +109,14 @@ def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
         by_matrix = inverse / rows - matmul(weights, weights.T) / (jnp.sum(weights * t) + 1e-30)
         return jax.tree.map(jnp.add, *pull_back(by_matrix), jax.grad(handicap)(tuning))
 
+    def likeliest(candidates: Tuning) -> Tuning:
+        best = jnp.nanargmin(lax.map(loss, candidates))
+        return jax.tree.map(lambda x: x[best], candidates)
+
     grid = np.log(list(itertools.product([0.15, 0.5, 1.5, 4], [1e-5, 3e-3, 0.3])))
     starts = Tuning(
         jnp.asarray(np.tile(grid[:, :1] - np.log(dim) / 2, dim)), jnp.asarray(grid[:, 1])
     )
-    best = jnp.nanargmin(lax.map(loss, starts))
     decay = optax.cosine_decay_schedule(1.0, _SCALE_STEPS, alpha=0.1)
     adam = optax.scale_by_adam(b1=0.6, b2=0.8)
 
@@ -127,8 +130,14 @@ def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
             tuning.scales - 0.25 * rate * by_scales, tuning.ridge - 0.8 * rate * by_ridge
         ), memory
 
-    start = jax.tree.map(lambda x: x[best], starts)
-    return drive(as_system(step), (start, adam.init(start)), _SCALE_STEPS).state[0]
+    def descend(tuning: Tuning) -> Tuning:
+        """A feature that acts only through quick wiggles looks useless until its scale is large."""
+        levels, features = np.log([0.7, 2.0]).repeat(dim), np.tile(np.eye(dim, dtype=bool), (2, 1))
+        scales = jnp.vstack([tuning.scales, jnp.where(features, levels[:, None], tuning.scales)])
+        start = likeliest(Tuning(scales, jnp.full(len(scales), tuning.ridge)))
+        return drive(as_system(step), (start, adam.init(start)), _SCALE_STEPS).state[0]
+
+    return drive(as_system(descend), likeliest(starts), _DESCENTS).state
 
 
 class _Search(NamedTuple):
