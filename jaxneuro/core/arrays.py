@@ -75,6 +75,12 @@ def on_device(tree: Tree) -> Tree:
     return jax.tree.map(move, tree)
 
 
+def to_host(array: Any) -> np.ndarray:
+    """An array's numbers in NumPy; for random keys, their raw bits."""
+    is_key = isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(array) if is_key else array)
+
+
 def x64_enabled() -> bool:
     """Whether the caller has x64 on."""
     return default_float() == np.float64

@@ -15,7 +15,7 @@ from jaxtyping import Array, PyTree
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from jaxneuro.core.arrays import size_in_bytes
+from jaxneuro.core.arrays import size_in_bytes, to_host
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.compiling import compiler_options
@@ -82,7 +82,7 @@ class _Results:
         return [i for i in range(0, len(self._known), size) if not self._known[i : i + size].all()]
 
     def add(self, first: int, part: PyTree) -> None:
-        pieces = [_to_host(leaf)[: len(self._known) - first] for leaf in jax.tree.leaves(part)]
+        pieces = [to_host(leaf)[: len(self._known) - first] for leaf in jax.tree.leaves(part)]
         if self._checkpoint:
             self._checkpoint.write(first, pieces)
         self._place(first, pieces)
@@ -161,11 +161,6 @@ def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     raw = np.empty(size + 64, np.uint8)
     offset = -raw.ctypes.data % 64
     return raw[offset : offset + size].view(dtype).reshape(shape)
-
-
-def _to_host(array: Array) -> np.ndarray:
-    is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-    return np.asarray(jax.random.key_data(array) if is_key else array)
 
 
 def _to_device(array: np.ndarray, like: jax.ShapeDtypeStruct) -> Array:

@@ -1,4 +1,4 @@
-"""Reading from a traced computation how much memory one item of it touches."""
+"""Reading a traced computation: the memory that one item of it touches, and its constants."""
 
 import math
 from collections.abc import Iterator
@@ -42,3 +42,13 @@ def _equations(jaxpr: Any, in_loop: bool) -> Iterator[tuple[Any, bool, bool]]:
         yield equation, in_loop, not inner
         for body in inner:
             yield from _equations(body, in_loop or equation.primitive.name in ("scan", "while"))
+
+
+def constants(traced: Any) -> Iterator[Any]:
+    """Every array built into a closed jaxpr, however deeply."""
+    yield from traced.consts
+    for equation, _, _ in _equations(traced.jaxpr, in_loop=False):
+        yield from (var.val for var in equation.invars if isinstance(var, jax_core.Literal))
+        for parameter in equation.params.values():
+            for inner in parameter if isinstance(parameter, tuple) else [parameter]:
+                yield from getattr(inner, "consts", ())

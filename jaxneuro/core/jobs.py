@@ -14,8 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, PyTree
 
-from jaxneuro.core.arrays import on_device, x64_enabled
-from jaxneuro.core.footprint import Footprint, footprint
+from jaxneuro.core.arrays import on_device, to_host, x64_enabled
+from jaxneuro.core.footprint import Footprint, constants, footprint
 from jaxneuro.core.planning import Plan
 from jaxneuro.core.progress import ProgressBar
 
@@ -98,4 +98,14 @@ def fingerprint(form: Form) -> str:
     """A digest of what the job computes, the same in every process: its program and constants."""
     traced = jax.jit(lambda arrays, i: form.job(arrays).one(i)).trace(form.arrays, np.int32(0))
     callbacks = re.findall(r"<external \w+>", str(traced.jaxpr))
-    return hashlib.sha256(repr((traced.lower().as_text(), callbacks)).encode()).hexdigest()
+    # Newer versions of JAX leave large constants out of the program's text.
+    program = repr((traced.lower().as_text(), callbacks)).encode()
+    return digest([np.frombuffer(program, np.uint8), *constants(traced.jaxpr)])
+
+
+def digest(arrays: PyTree) -> str:
+    """A hash of the arrays' contents."""
+    total = hashlib.sha256()
+    for array in jax.tree.leaves(arrays):
+        total.update(to_host(array).tobytes())
+    return total.hexdigest()

@@ -1,6 +1,5 @@
 """Evaluating a function on a labelled grid."""
 
-import hashlib
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +15,7 @@ from jaxneuro.core.arrays import all_finite, is_traced
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.chunks import compute
-from jaxneuro.core.jobs import Job, fingerprint, split
+from jaxneuro.core.jobs import Job, digest, fingerprint, split
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.tracing import require_plain_call
 
@@ -132,15 +131,6 @@ def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
 
 
 def _identity(job: "_Points", coords: dict[str, Any]) -> dict[str, str]:
-    def digest(arrays: Any) -> str:
-        total = hashlib.sha256()
-        for array in jax.tree.leaves(arrays):
-            is_key = jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
-            total.update(
-                np.ascontiguousarray(jax.random.key_data(array) if is_key else array).tobytes()
-            )
-        return total.hexdigest()
-
     function = fingerprint(split(job)[1]) + digest(eqx.filter(job.fn, eqx.is_array))
     grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(
         list(coords.values())

@@ -74,7 +74,11 @@ class _Rows(Job):
 def _compose(composition: Composition, left: Array, right: Array, start: Array | None) -> Array:
     dtype, terms = jnp.result_type(left, right), len(right)
     composition, left, right = cast((composition, left, right), dtype)
-    block = 1 if isinstance(composition.tnorm, Custom) else min(_BLOCK, terms)
+    block = (
+        1
+        if isinstance(composition.tnorm, Custom)
+        else min(_BLOCK * (1 + composition.residual), terms)
+    )
 
     def turn(carry: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
         first, total = carry

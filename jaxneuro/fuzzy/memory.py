@@ -112,8 +112,10 @@ def store(patterns: Any, tnorm: Any = "product", *, dual: bool = False) -> Memor
     size = math.prod(shape)
     remedy = "use fuzzy.projection, which keeps the patterns instead, or cut them with to_patterns"
     require_memory(f"The weights of {size:,} neurons", rows.dtype.itemsize * size**2, remedy)
-    learn = _learn if len(rows) * size**2 >= WORTH_THREADS else _learn_compiled
-    return learn(*on_device((Composition(tnorm, dual, residual=True), rows.reshape(-1, *shape))))
+    compose, stack = on_device(Composition(tnorm, dual, residual=True)), rows.reshape(-1, *shape)
+    if len(rows) * size**2 < WORTH_THREADS:
+        return _learn_compiled(compose, stack)
+    return _learn(compose, on_device(stack))
 
 
 def _learn(compose: Composition, patterns: Array) -> Memory:

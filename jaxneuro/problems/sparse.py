@@ -42,7 +42,7 @@ class SparseMatrix(eqx.Module):
         width = int(np.clip(np.quantile(lengths, 0.8), 1, _WIDEST))
         starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
         xp = jnp if is_traced(values) else np
-        columns = np.append(columns[order], 0).astype(np.int32)
+        columns = np.pad(columns[order], (0, 1)).astype(np.int32)
         values = xp.concatenate([values[order], np.zeros(1, values.dtype)])
 
         def slots(first: np.ndarray, end: np.ndarray, count: int) -> _Slots:

@@ -38,6 +38,14 @@ def test_it_runs_under_jit_with_traced_distances(key):
     assert value == pytest.approx(2.67765, abs=1e-5)
 
 
+def test_a_tours_length_has_the_gradient_of_that_tour(rng, key):
+    points = rng.random((8, 2))
+    tour = jn.minimize(TSP.from_coordinates(points), key=key).x
+    found = jax.grad(lambda p: jn.minimize(TSP.from_coordinates(p), key=key).value)(points)
+    expected = jax.grad(lambda p: TSP.from_coordinates(p).length(tour))(points)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_no_single_flip_helps_afterwards(rng, key):
     problem = jn.problems.Quadratic(rng.integers(-9, 10, (80, 80)), rng.integers(-9, 10, 80))
     found = from_random_start(problem, key)
