@@ -70,8 +70,9 @@ def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
     elif usage.matrix_side >= _LARGE_MATRIX:
         fits = 1
     else:
-        cached = max(_CPU_HOT_BYTES // usage.hot, lanes)
-        fits = min(cached, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
+        fits = min(_CPU_HOT_BYTES // usage.hot, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
+        # Lanes share the problem, which is often the largest array, so only their own state counts.
+        fits = max(fits, min(lanes, _CPU_PEAK_BYTES // usage.hot))
     # Equal chunks, equally many for each worker, filling whole vectors where that wastes little.
     rounds = math.ceil(count / (max(fits, 1) * workers))
     chunk = math.ceil(count / (rounds * workers))
