@@ -8,7 +8,19 @@ import platform
 import re
 from pathlib import Path
 
-SUITES = ("hopfield", "solvers", "maps", "rbf", "swarm", "control", "fuzzy", "core", "interfaces")
+SUITES = (
+    "hopfield",
+    "tuning",
+    "tours",
+    "cuts",
+    "maps",
+    "rbf",
+    "swarm",
+    "control",
+    "fuzzy",
+    "core",
+    "interfaces",
+)
 MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 

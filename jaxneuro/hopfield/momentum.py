@@ -78,7 +78,9 @@ class MomentumNetwork(Network):
         start_key, steepness_key = jax.random.split(key)
         x, y = uniform(start_key, (2, *self.problem.neurons), self.problem.dtype, -0.1, 0.1)
         draw = uniform(steepness_key, (), x.dtype)
-        return Motion(x, y, jnp.zeros((), x.dtype), _STEEPEST ** (draw * draw / self._lopsidedness))
+        # Mostly steep where the spectrum is even, and mostly gentle where it is lopsided.
+        share = (draw + 1e-6) ** (self._lopsidedness**2 / 4) / self._lopsidedness
+        return Motion(x, y, jnp.zeros((), x.dtype), _STEEPEST**share)
 
     def step(self, state: Motion) -> Motion:
         x, y, time, steepness = state
