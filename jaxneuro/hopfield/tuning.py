@@ -36,7 +36,7 @@ def relaxed_loss(network: Network, state: Any) -> Float[Array, ""]:
     """The energy of the outputs cut off at 0 and 1 and, for a tour, a little for indecision."""
     v = jnp.clip(network.output(state), 0, 1)
     indecision = jnp.sum(v * (1 - v))
-    return network.problem.energy(v) + (0.1 * indecision if isinstance(network.problem, TSP) else 0)
+    return network.problem.energy(v) + (0.05 * indecision if isinstance(network.problem, TSP) else 0)
 
 
 def tune(
@@ -46,7 +46,7 @@ def tune(
     key: PRNGKeyArray,
     steps: int = 200,
     horizon: int = 200,
-    runs: int = 96,
+    runs: int = 32,
     optimizer: Any = None,
     loss: Loss = relaxed_loss,
     progress: bool = False,
