@@ -36,7 +36,9 @@ def relaxed_loss(network: Network, state: Any) -> Float[Array, ""]:
     """The energy of the outputs cut off at 0 and 1 and, for a tour, a little for indecision."""
     v = jnp.clip(network.output(state), 0, 1)
     indecision = jnp.sum(v * (1 - v))
-    return network.problem.energy(v) + (0.05 * indecision if isinstance(network.problem, TSP) else 0)
+    return network.problem.energy(v) + (
+        0.05 * indecision if isinstance(network.problem, TSP) else 0
+    )
 
 
 def tune(
