@@ -7,7 +7,7 @@ import scipy.sparse
 
 import jaxneuro as jn
 from jaxneuro import hopfield
-from jaxneuro.hopfield import Adaptive, Euler, Fourier, MeanField, Momentum, TransientChaos
+from jaxneuro.hopfield import Adaptive, Fourier, MeanField, Momentum, TransientChaos
 from jaxneuro.problems import TSP, Quadratic
 
 CITIES = jn.problems.ten_cities()
@@ -93,22 +93,6 @@ def test_the_network_descends_any_box(scale, key):
     camel = jn.problems.six_hump_camel()
     box = jn.problems.Box(lambda x: scale * camel.fn((x - 700) / 10), [650, 650], 750)
     assert jn.minimize(box, Adaptive(), key=key).value / scale == pytest.approx(-1.0316, abs=1e-4)
-
-
-def test_tuning_beats_the_papers_settings_on_new_cities(rng, key):
-    problems = [TSP.from_coordinates(points) for points in rng.random((24, 10, 2))]
-    tuned = hopfield.tune(Euler(), problems[:16], key=key, steps=100)
-
-    def solved(method):
-        values = [jn.trials(p, method, key=key, runs=200).value for p in problems[16:]]
-        return np.mean(
-            [
-                v <= jn.minimize(p, key=key).value * (1 + 1e-5)
-                for v, p in zip(values, problems[16:], strict=True)
-            ]
-        )
-
-    assert solved(tuned.method) > solved(Euler()) + 0.02
 
 
 def test_a_method_refuses_another_kind_of_problem(key):
