@@ -1,7 +1,6 @@
 """Linear feedback near an orbit: the method of Ott, Grebogi and Yorke."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,9 +13,7 @@ from jaxneuro.control.controller import Controller, Memory, State, at_phase, inn
 from jaxneuro.control.gains import Linearised, lqr_gains, ogy_gains, stabilises
 from jaxneuro.core.arrays import Scalar, as_parameter, is_traced
 from jaxneuro.core.checks import require_positive, require_scalars
-from jaxneuro.core.isolation import isolated
 from jaxneuro.core.precision import exactly, in_precision
-from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.maps import DiscreteMap
 from jaxneuro.maps.map import as_map
@@ -100,19 +97,13 @@ def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
         return exactly(True, build, *arguments)
     others: list[Any] = []
 
-    def arrays_only(*arguments: Any) -> _Built:
+    def arrays_only(*arguments: Any) -> Built:
         arrays, rest = eqx.partition(build(*arguments), eqx.is_array)
         others.append(rest)  # such as a user's function, which compiled code cannot return
-        return _Built(arrays, status=status_where(jnp.asarray(True)))
+        return arrays
 
-    differentiable = functools.partial(isolated, arrays_only, prefer_forward=True)
-    return eqx.combine(
-        in_precision(jnp.float64, as_parameter(0), differentiable, *arguments).arrays, *others
-    )
-
-
-class _Built(Result):
-    arrays: Any
+    arrays = in_precision(jnp.float64, as_parameter(0), arrays_only, *arguments)
+    return eqx.combine(arrays, *others)
 
 
 def from_linearised(

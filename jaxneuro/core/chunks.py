@@ -18,12 +18,11 @@ from tqdm import tqdm
 from jaxneuro.core.arrays import size_in_bytes, to_host
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_memory
-from jaxneuro.core.compiling import compiler_options
-from jaxneuro.core.jobs import Form, Job, inspect, split, task
+from jaxneuro.core.compiling import compiled, compiler_options
+from jaxneuro.core.jobs import Form, Job, compiled_task, inspect, split, task
+from jaxneuro.core.nesting import traced_task
 from jaxneuro.core.planning import Plan, shared_plan, traced_plan
 from jaxneuro.core.tracing import is_plain_call
-
-_compiled_task = jax.jit(task, static_argnums=(2, 3, 4))
 
 
 def compute(
@@ -51,7 +50,7 @@ def compute(
         chunk_size = min(require_count("chunk_size", chunk_size, 1), count)
     if not is_plain_call():
         plan = traced_plan(usage, count, job.lanes, chunk_size)
-        stacked = _compiled_task(arrays, np.int32(0), form, plan, unit if progress else None)
+        stacked = traced_task(arrays, form, plan, unit if progress else None)
         return jax.tree.map(lambda x: x[:count].reshape(axes + x.shape[1:]), stacked)
 
     reports = progress or checkpoint is not None
@@ -101,11 +100,11 @@ class _Results:
 
 def _on_cores(arrays: list[Array], form: Form, plan: Plan, results: _Results) -> None:
     firsts = results.missing(plan.task_size)
-    compiled: Any = firsts and _for_one_device(form, plan)
+    run: Any = firsts and _for_one_device(form, plan)
 
     def work(first: int) -> None:
         with jax.enable_x64(form.x64):  # the flag is local to a thread
-            results.add(first, compiled(arrays, np.int32(first)))
+            results.add(first, run(arrays, np.int32(first)))
 
     pool = ThreadPoolExecutor(plan.workers)
     try:
@@ -113,25 +112,22 @@ def _on_cores(arrays: list[Array], form: Form, plan: Plan, results: _Results) ->
         with threadpool_limits(1, "blas") if plan.uses_blas else contextlib.nullcontext():
             list(pool.map(work, firsts))
     finally:
-        pool.shutdown(
-            cancel_futures=True
-        )  # after Ctrl-C, tasks under way still finish and are kept
+        # After Ctrl-C, tasks under way still finish and are kept.
+        pool.shutdown(cancel_futures=True)
 
 
 def _on_devices(
     arrays: list[Array], form: Form, plan: Plan, devices: tuple[Any, ...], results: _Results
 ) -> None:
-    compiled, everywhere = _for_devices(form, plan, devices)
+    run, everywhere = _for_devices(form, plan, devices)
     arrays = [jax.make_array_from_callback(x.shape, everywhere, x.__getitem__) for x in arrays]
     for first in results.missing(plan.task_size * len(devices)):
-        results.add(first, compiled(arrays, np.int32(first)))
+        results.add(first, run(arrays, np.int32(first)))
 
 
 @functools.lru_cache(maxsize=128)
 def _for_one_device(form: Form, plan: Plan) -> Callable[..., PyTree]:
-    return _compiled_task.lower(form.arrays, np.int32(0), form, plan, None).compile(
-        compiler_options()
-    )
+    return compiled(compiled_task.trace(form.arrays, np.int32(0), form, plan, None))
 
 
 @functools.lru_cache(maxsize=16)

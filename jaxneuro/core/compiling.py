@@ -29,6 +29,17 @@ def compiler_options() -> dict[str, Any]:
     return known
 
 
+def compiled(traced: Any) -> Callable[..., Any]:
+    """Compile a traced function with those options."""
+    return lowered(traced).compile(compiler_options())
+
+
+def lowered(traced: Any) -> Any:
+    """With x64 on, or JAX could not lower the `argmax` of a part that was traced in float64."""
+    with jax.enable_x64(True):
+        return traced.lower()
+
+
 def tuned_jit(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`jax.jit(fn)`, with those options wherever it is the outermost."""
     nested = jax.jit(fn)

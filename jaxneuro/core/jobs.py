@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Int, PyTree
 
 from jaxneuro.core.arrays import on_device, to_host, x64_enabled
+from jaxneuro.core.compiling import lowered
 from jaxneuro.core.footprint import Footprint, constants, footprint
 from jaxneuro.core.planning import Plan
 from jaxneuro.core.progress import ProgressBar
@@ -94,12 +95,15 @@ def task(arrays: list[Array], first: Array, form: Form, plan: Plan, unit: str | 
     return jax.tree.map(lambda x: x.reshape(plan.task_size, *x.shape[2:]), stacked)
 
 
+compiled_task = jax.jit(task, static_argnums=(2, 3, 4))
+
+
 def fingerprint(form: Form) -> str:
     """A digest of what the job computes, the same in every process: its program and constants."""
     traced = jax.jit(lambda arrays, i: form.job(arrays).one(i)).trace(form.arrays, np.int32(0))
     callbacks = re.findall(r"<external \w+>", str(traced.jaxpr))
     # Newer versions of JAX leave large constants out of the program's text.
-    program = repr((traced.lower().as_text(), callbacks)).encode()
+    program = repr((lowered(traced).as_text(), callbacks)).encode()
     return digest([np.frombuffer(program, np.uint8), *constants(traced.jaxpr)])
 
 

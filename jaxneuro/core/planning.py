@@ -14,6 +14,7 @@ _CPU_LARGEST_CHUNK = 1024
 _CPU_PEAK_BYTES = 2**25
 _ACCELERATOR_PEAK_BYTES = 2**28
 _SIMD_LANES = 16
+_FULL_CHUNK = 256  # items; a loop over more spends little on its own overhead
 _TASK_OUTPUT_BYTES = 2**23
 _TASKS_PER_WORKER = 8
 _LARGE_MATRIX = 20  # rows; LAPACK gains nothing from a batch of these
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     chunks: int
     workers: int = 1
     uses_blas: bool = False
+    side_by_side: int | None = None  # the most tasks that `vmap` should batch; None is all
 
     @property
     def task_size(self) -> int:
@@ -35,8 +37,13 @@ class Plan(NamedTuple):
 
 def traced_plan(usage: Footprint, count: int, lanes: int, chunk: int | None) -> Plan:
     """One task, for work inside a compiled function."""
+    room = chunk or min(_room(usage, lanes), _FULL_CHUNK)
     chunk = chunk or _chunk_size(usage, count, lanes, workers=1)
-    return Plan(count, chunk, math.ceil(count / chunk))
+    # Over several devices a batch may be sharded, and a callback should see it whole.
+    alone = jax.default_backend() == "cpu" and jax.device_count() == 1 and not usage.calls_python
+    fills_vectors = lanes > 1 and chunk >= _SIMD_LANES // 2
+    side_by_side = None if not alone else 1 if fills_vectors else max(room // chunk, 1)
+    return Plan(count, chunk, math.ceil(count / chunk), side_by_side=side_by_side)
 
 
 def shared_plan(
@@ -64,17 +71,20 @@ def shared_plan(
     return Plan(count, chunk, chunks, workers, workers > 1 and usage.matrix_side >= _LARGE_MATRIX)
 
 
-def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
+def _room(usage: Footprint, lanes: int) -> int:
+    """The most items that should be computed together."""
     if jax.default_backend() != "cpu":
-        fits = _ACCELERATOR_PEAK_BYTES // usage.peak
-    elif usage.matrix_side >= _LARGE_MATRIX:
-        fits = 1
-    else:
-        fits = min(_CPU_HOT_BYTES // usage.hot, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
-        # Lanes share the problem, which is often the largest array, so only their own state counts.
-        fits = max(fits, min(lanes, _CPU_PEAK_BYTES // usage.hot))
+        return max(_ACCELERATOR_PEAK_BYTES // usage.peak, 1)
+    if usage.matrix_side >= _LARGE_MATRIX:
+        return 1
+    fits = min(_CPU_HOT_BYTES // usage.hot, _CPU_PEAK_BYTES // usage.peak, _CPU_LARGEST_CHUNK)
+    # Lanes share the problem, which is often the largest array, so only their own state counts.
+    return max(fits, min(lanes, _CPU_PEAK_BYTES // usage.hot), 1)
+
+
+def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
     # Equal chunks, equally many for each worker, filling whole vectors where that wastes little.
-    rounds = math.ceil(count / (max(fits, 1) * workers))
+    rounds = math.ceil(count / (_room(usage, lanes) * workers))
     chunk = math.ceil(count / (rounds * workers))
     if chunk > 2 * _SIMD_LANES:
         chunk = min(math.ceil(chunk / _SIMD_LANES) * _SIMD_LANES, count)

@@ -10,8 +10,8 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from jaxneuro.core.arrays import cast, float_dtype, is_real, is_traced, on_device, x64_enabled
-from jaxneuro.core.isolation import FEW_INPUTS
-from jaxneuro.core.tracing import hoist, is_plain_call
+from jaxneuro.core.late import kept_in_float64
+from jaxneuro.core.tracing import is_plain_call
 
 Outcome = TypeVar("Outcome")
 
@@ -25,35 +25,13 @@ def in_precision(
     returned = float_dtype(like)
     forced = np.dtype(dtype) == np.float64 and not x64_enabled()
 
-    def precise(_: None) -> Outcome:
+    def precise() -> Outcome:
         return narrowed(compute(*cast(arguments, dtype)), returned)
 
     with jax.enable_x64(np.float64 in (np.dtype(dtype), returned)):
         if is_plain_call() or not forced:
-            return precise(None)
-        closed, captured = hoist(precise, None)
-        traced = sum(x.size for x in captured if is_traced(x) and is_real(x))
-        many = traced - like.size * is_traced(like) > FEW_INPUTS
-        return (_with_float64_backward_pass(closed) if many else closed)(None, *captured)
-
-
-def _with_float64_backward_pass(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
-    """JAX would run the backward pass after our context has closed, where float64 is lost.
-
-    The price is forward mode, so this is kept for inputs too many for that to be of use.
-    """
-
-    def forward(*arguments: Any) -> Any:
-        with jax.enable_x64(True):
-            return jax.vjp(fn, *arguments)
-
-    def backward(pull_back: Callable[..., Any], cotangent: Any) -> Any:
-        with jax.enable_x64(True):
-            return pull_back(cotangent)
-
-    wrapped = jax.custom_vjp(fn)
-    wrapped.defvjp(forward, backward)
-    return wrapped
+            return precise()
+        return kept_in_float64(precise, exempt=like.size * is_traced(like))
 
 
 def narrowed(tree: Outcome, dtype: DTypeLike) -> Outcome:
@@ -74,8 +52,12 @@ def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
     if not needed:
         return compute(*on_device(arguments))
     x64 = x64_enabled()
+
+    def precise() -> Any:
+        return compute(*cast(arguments, jnp.float64))
+
     with jax.enable_x64(True):
-        result = compute(*cast(arguments, jnp.float64))
+        result = precise() if x64 or is_plain_call() else kept_in_float64(precise)
     # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
     if x64 or is_traced(result):
         return result

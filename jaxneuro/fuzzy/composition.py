@@ -1,5 +1,6 @@
 """Matrix products in which max or min stands for the sum, and a connective for the product."""
 
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -72,24 +73,57 @@ class _Rows(Job):
 
 @tuned_jit
 def _compose(composition: Composition, left: Array, right: Array, start: Array | None) -> Array:
-    dtype, terms = jnp.result_type(left, right), len(right)
-    composition, left, right = cast((composition, left, right), dtype)
-    block = (
-        1
-        if isinstance(composition.tnorm, Custom)
-        else min(_BLOCK * (1 + composition.residual), terms)
-    )
+    dtype = jnp.result_type(left, right)
+    neutral = float(composition.dual != composition.residual)
+    start = jnp.full(right.shape[1], neutral if start is None else start, dtype)
+    # A user's function may close over traced numbers, which a custom derivative would miss.
+    product = _product if isinstance(composition.tnorm, Custom) else _product_by_winners
+    return product(*cast((composition, left, right), dtype), start)
+
+
+def _product(composition: Composition, left: Array, right: Array, start: Array) -> Array:
+    first = jnp.broadcast_to(start, (len(left), len(start)))
+    return _fold(composition, left, right, first, lambda total, x, _: composition.join(x, total))
+
+
+_product_by_winners = jax.custom_jvp(_product)
+
+
+@_product_by_winners.defjvp
+def _derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+    """Each entry is one of its terms, so only that one is differentiated."""
+    composition, left, right, start = lax.stop_gradient(primals)
+    total = _product_by_winners(*primals)
+    found = lax.stop_gradient(total)
+    rounding = 4 * jnp.finfo(found.dtype).eps * found  # the two passes are compiled apart
+
+    def note(winners: Array, x: Array, term: Array) -> Array:
+        return jnp.where(jnp.abs(x - found) <= rounding, term, winners)
+
+    winners = _fold(composition, left, right, jnp.zeros(found.shape, jnp.int32), note)
+    unbeaten = found == start
+
+    def winning(composition: Composition, left: Array, right: Array, start: Array) -> Array:
+        a, b = jnp.take_along_axis(left, winners, 1), jnp.take_along_axis(right, winners, 0)
+        return jnp.where(unbeaten, start, composition.connect(composition.prepare(a), b))
+
+    return total, jax.jvp(winning, primals, tangents)[1]
+
+
+def _fold(
+    composition: Composition, left: Array, right: Array, first: Array, merge: Callable[..., Array]
+) -> Array:
+    """`merge(so_far, term's values, term's number)` over every term, which may come twice."""
+    terms, own = len(right), isinstance(composition.tnorm, Custom)
+    block = 1 if own else min(_BLOCK * (1 + composition.residual), terms)
 
     def turn(carry: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-        first, total = carry
-        # The last block overlaps the one before, which max and min do not mind.
-        columns = composition.prepare(lax.dynamic_slice_in_dim(left, first, block, axis=1))
-        rows = lax.dynamic_slice_in_dim(right, first, block)
+        at, so_far = jnp.minimum(carry[0], terms - block), carry[1]  # the last block overlaps
+        columns = composition.prepare(lax.dynamic_slice_in_dim(left, at, block, axis=1))
+        rows = lax.dynamic_slice_in_dim(right, at, block)
         for term in range(block):
             column = jax.tree.map(itemgetter((slice(None), term, None)), columns)
-            total = composition.join(composition.connect(column, rows[term]), total)
-        return (first + block, total), None
+            so_far = merge(so_far, composition.connect(column, rows[term]), at + term)
+        return (at + block, so_far), None
 
-    neutral = float(composition.dual != composition.residual)
-    total = jnp.full((len(left), right.shape[1]), neutral if start is None else start, dtype)
-    return repeat(turn, (jnp.int32(0), total), -(-terms // block))[0][1]
+    return repeat(turn, (jnp.int32(0), first), -(-terms // block))[0][1]

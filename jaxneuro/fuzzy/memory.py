@@ -124,9 +124,8 @@ def _learn(compose: Composition, patterns: Array) -> Memory:
     return Memory(compose(rows.T, rows), threshold, compose.tnorm, compose.dual, patterns.shape[1:])
 
 
-_learn_compiled = tuned_jit(
-    _learn
-)  # for a small memory, separate calls would take most of the time
+# For a small memory, separate calls would take most of the time.
+_learn_compiled = tuned_jit(_learn)
 
 
 class _Settling(System):

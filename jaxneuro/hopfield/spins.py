@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import is_real, widen
+from jaxneuro.core.arrays import is_real, on_device, widen
 from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.problems import Quadratic
 
@@ -32,31 +32,36 @@ class Spins(eqx.Module):
     repulsion: Float[Array, ""]
 
     def __init__(self, problem: Quadratic) -> None:
-        self.problem, self.diagonal = problem, jnp.asarray(problem.self_weights(), problem.dtype)
-        ones = jnp.ones(problem.neurons, problem.dtype)
-        diagonal = self.diagonal
-        unit = jnp.abs(problem.couple(ones.at[::2].set(-0.37))).max() + jnp.abs(problem.bias).max()
-        unit = lax.stop_gradient(jnp.where(unit > 0, unit, 1))  # so that squares stay in range
-        weights = eqx.tree_at(lambda p: p.weights, problem, _scaled(problem.weights, 1 / unit) ** 2)
-        couplings = jnp.maximum(weights.couple(ones) - (diagonal / unit) ** 2, 0) / 4
-        sizes = unit * safe_sqrt(couplings + (problem.drive(ones / 2) / unit) ** 2)
-        self.gains = 1 / jnp.where(sizes > 0, sizes, unit)
-
-        def coupled(x: Array) -> Array:
-            scaled = x * jnp.sqrt(self.gains)
-            return (problem.couple(scaled) - diagonal * scaled) * jnp.sqrt(self.gains) / 2
-
-        radius = _spectral_radius(coupled, ones)
-        self.attraction = jnp.maximum(
-            _spectral_radius(lambda x: radius * x + coupled(x), ones) - radius, 0.1
-        )
-        self.repulsion = jnp.maximum(
-            _spectral_radius(lambda x: radius * x - coupled(x), ones) - radius, 0.1
-        )
+        self.problem = problem
+        self.diagonal, self.gains, self.attraction, self.repulsion = _measured(on_device(problem))
 
     def force(self, v: Array) -> Array:
         """A bit's own weight is taken at ½, since on bits it is only a bias."""
         return widen(self.gains, v) * (self.problem.drive(v) - widen(self.diagonal, v) * (v - 0.5))
+
+
+@jax.jit
+def _measured(problem: Quadratic) -> tuple[Array, Array, Array, Array]:
+    diagonal = jnp.asarray(problem.self_weights(), problem.dtype)
+    ones = jnp.ones(problem.neurons, problem.dtype)
+    unit = jnp.abs(problem.couple(ones.at[::2].set(-0.37))).max() + jnp.abs(problem.bias).max()
+    unit = lax.stop_gradient(jnp.where(unit > 0, unit, 1))  # so that squares stay in range
+    squares = eqx.tree_at(lambda p: p.weights, problem, _scaled(problem.weights, 1 / unit) ** 2)
+    couplings = jnp.maximum(squares.couple(ones) - (diagonal / unit) ** 2, 0) / 4
+    sizes = unit * safe_sqrt(couplings + (problem.drive(ones / 2) / unit) ** 2)
+    gains = 1 / jnp.where(sizes > 0, sizes, unit)
+
+    def coupled(x: Array) -> Array:
+        scaled = x * jnp.sqrt(gains)
+        return (problem.couple(scaled) - diagonal * scaled) * jnp.sqrt(gains) / 2
+
+    def extreme(sign: Array) -> Array:
+        shifted = _spectral_radius(lambda x: radius * x + sign * coupled(x), ones)
+        return jnp.maximum(shifted - radius, 0.1)
+
+    radius = _spectral_radius(coupled, ones)
+    attraction, repulsion = lax.map(extreme, jnp.array([1, -1], ones.dtype))
+    return diagonal, gains, attraction, repulsion
 
 
 def _scaled(weights: Any, factor: Array) -> Any:

@@ -21,7 +21,8 @@ def polish_bits(
     problem: Quadratic, bits: Int[Array, "runs n"], values: Array, steps: int, keys: PRNGKeyArray
 ) -> tuple[Array, Float[Array, " runs"]]:
     """Each step flips the best bit and a random share of the other helpful ones, if that helps."""
-    flipping = _Flipping(lax.stop_gradient(problem), jax.vmap(fast_key)(keys))
+    frozen = lax.stop_gradient(problem)
+    flipping = _Flipping(frozen, frozen.self_weights(), jax.vmap(fast_key)(keys))
     x = bits.T.astype(problem.dtype)
     start = x, flipping.field(x), jnp.full(len(bits), 0.5, x.dtype), jnp.int32(0)
     found = drive(flipping, start, steps).state[0].T.astype(bits.dtype)
@@ -31,11 +32,12 @@ def polish_bits(
 
 class _Flipping(System):
     problem: Quadratic
+    diagonal: Float[Array, " n"]
     keys: PRNGKeyArray
 
     def field(self, x: Array) -> Array:
         """The fall in energy from turning each bit on rather than off."""
-        return self.problem.drive(x) - self.problem.self_weights()[:, None] * (x - 0.5)
+        return self.problem.drive(x) - self.diagonal[:, None] * (x - 0.5)
 
     def step(self, state: _State) -> _State:
         x, field, share, clock = state

@@ -5,6 +5,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import is_traced, widen
@@ -20,11 +21,14 @@ class _Slots(eqx.Module):
     values: Float[Array, "slots rows"]
 
     def __matmul__(self, x: Array) -> Array:
-        picked = (x.at[columns].get(mode="promise_in_bounds") for columns in self.columns)
-        terms = (
-            widen(values, part) * part for values, part in zip(self.values, picked, strict=True)
-        )
-        return sum(terms, next(terms))
+        def add(total: Array, slot: tuple[Array, Array]) -> tuple[Array, None]:
+            columns, values = slot
+            picked = x.at[columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            return total + widen(values, picked) * picked, None
+
+        # Written out, a batch's product is one pass; a lone vector's is not worth the compiling.
+        total = jnp.zeros((self.columns.shape[1], *x.shape[1:]), jnp.result_type(self.values, x))
+        return lax.scan(add, total, (self.columns, self.values), unroll=x.ndim > 1)[0]
 
 
 class SparseMatrix(eqx.Module):

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.draws import normal, uniform
-from jaxneuro.core.numerics import argmin, safe_sqrt
+from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.swarm.base import Columns, Points, SwarmState, Values
 from jaxneuro.swarm.pso import PSO, Particles
 
@@ -89,14 +89,14 @@ class SACPSO(PSO):
         return flock._replace(phase=phase, proposal=lax.switch(phase, branches))
 
     def _take_in(self, flock: Flock, points: Points, values: Values) -> Flock:
-        """Give each particle the best point proposed for it, if its phase's rule allows."""
-        proposed = flock.proposal.owners == jnp.arange(len(points))[:, None]
-        order = jnp.minimum(values, jnp.finfo(values.dtype).max)
-        pick = argmin(jnp.where(proposed, order, jnp.inf), 1)
-        taken = proposed.any(axis=1) & ((flock.phase != _VARY) | (values[pick] < flock.values))
-        offered = points[pick], values[pick], flock.proposal.velocities[pick]
-        held = flock.particles.x.T, flock.values, flock.particles.velocity.T
-        x, values, velocity = select(taken, offered, held)
+        """Move every particle or, in the other phases, those that were offered a point."""
+
+        def moved() -> tuple[Points, Values, Points]:
+            return points, values, flock.proposal.velocities
+
+        x, values, velocity = lax.cond(
+            flock.phase == _MOVE, moved, lambda: _accepted(flock, points, values)
+        )
         particles = flock.particles._replace(velocity=velocity.T).arrive(x.T, values)
         spread = _spread(values)
         tested = spread, jnp.abs(spread - flock.spread) < self.stagnation
@@ -148,6 +148,18 @@ class SACPSO(PSO):
         owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
         velocity = jnp.broadcast_to(flock.particles.velocity[:, owner], points.shape)
         return Proposal(points, velocity, jnp.full(count, owner))
+
+
+def _accepted(flock: Flock, points: Points, values: Values) -> tuple[Points, Values, Points]:
+    """Each particle's best offer, if it has one; a mutant or a child must also be a gain."""
+    count, owners, offers = len(values), flock.proposal.owners, lax.stop_gradient(values)
+    is_best = offers == jax.ops.segment_min(offers, owners, count)[owners]
+    slots = jnp.where(is_best, jnp.arange(count, dtype=jnp.int32), count)
+    pick = jax.ops.segment_min(slots, owners, count)
+    offered, pick = pick < count, jnp.minimum(pick, count - 1)
+    taken = offered & ((flock.phase != _VARY) | (values[pick] < flock.values))
+    held = flock.particles.x.T, flock.values, flock.particles.velocity.T
+    return select(taken, (points[pick], values[pick], flock.proposal.velocities[pick]), held)
 
 
 def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:

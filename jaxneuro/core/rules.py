@@ -1,0 +1,81 @@
+"""Parts for giving a computation rules of its own under `vmap` and `grad`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import SymbolicZero
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, PyTree
+
+from jaxneuro.core.arrays import widen
+
+FEW_INPUTS = 24
+"""Numbers by which a whole Jacobian is cheap in forward mode."""
+
+Function = Callable[..., PyTree]
+
+
+class Moving(NamedTuple):
+    """A function of those inputs that have a tangent, the inputs, and their tangents."""
+
+    fn: Function
+    point: list[Array]
+    direction: list[Array]
+
+    @classmethod
+    def of(cls, fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> "Moving":
+        moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+
+        def of_moving(*moved: Array) -> PyTree:
+            replaced = dict(zip(moving, moved, strict=True))
+            return fn(*(replaced.get(i, value) for i, value in enumerate(primals)))
+
+        return cls(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])
+
+    @property
+    def is_few(self) -> bool:
+        return sum(map(jnp.size, self.point)) <= FEW_INPUTS
+
+    def jvp(self) -> tuple[PyTree, PyTree]:
+        return jax.jvp(self.fn, self.point, self.direction)
+
+    def jvp_by_jacobian(self, call: Callable[[Function], Any] = lambda f: f()) -> tuple[Any, Any]:
+        """The same, leaving reverse mode only a weighted sum to transpose. `call` does the rest."""
+        weights, unravel = ravel_pytree(self.direction)
+
+        def along(axis: Array) -> tuple[PyTree, list[Array | None]]:
+            outcome, changes = jax.jvp(self.fn, self.point, unravel(axis))
+            leaves = jax.tree.leaves(changes)
+            return outcome, [None if x.dtype == jax.dtypes.float0 else x for x in leaves]
+
+        def combine(value: Array, column: Array | None) -> Any:
+            if column is None:
+                return np.zeros(jnp.shape(value), jax.dtypes.float0)
+            return jnp.sum(column * widen(weights, column), axis=0).astype(column.dtype)
+
+        basis = jnp.eye(len(weights), dtype=weights.dtype)
+        outcome, columns = call(lambda: jax.vmap(along, out_axes=(None, 0))(basis))
+        values, structure = jax.tree.flatten(outcome)
+        return outcome, jax.tree.unflatten(structure, map(combine, values, columns))
+
+
+def with_derivative(fn: Function, derivative: Callable[..., tuple[Any, Any]]) -> Function:
+    """`fn`, differentiated by `derivative(primals, tangents)`, whose zeros stay symbolic."""
+    custom = jax.custom_jvp(fn)
+    custom.defjvp(derivative, symbolic_zeros=True)
+    return custom
+
+
+def with_batching(fn: Function, batch: Function) -> Function:
+    """`fn` of arrays, for which `vmap` calls `batch(in_axes, *arrays)`. It has no reverse mode."""
+    custom = jax.custom_batching.custom_vmap(fn)
+
+    @custom.def_vmap
+    def rule(size: int, batched: list[bool], *arrays: Array) -> tuple[PyTree, PyTree]:
+        outputs = batch([0 if flag else None for flag in batched], *arrays)
+        return outputs, jax.tree.map(lambda _: True, outputs)
+
+    return custom
