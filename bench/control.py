@@ -41,7 +41,7 @@ def loops(kind, interface):
     }[interface]
 
 
-def in_numpy(kind):
+def in_numpy(kind, record=False):
     """The same loop with capture time and effort. The network runs only where it acts."""
     controller, x0 = jax.device_get(build(kind)), starts(HENON, LOOPS)
     (x_star, y_star), (k_x, k_y) = controller.target[0], controller.gain
@@ -57,6 +57,7 @@ def in_numpy(kind):
 
     def simulate():
         (x, y), effort, last_away = x0.T.copy(), np.zeros(LOOPS), np.zeros(LOOPS, np.int32)
+        trace = np.empty((STEPS * record, 3, LOOPS))
         for step in range(STEPS):
             dx, dy = x - x_star, y - y_star
             p = k_x * dx + k_y * dy
@@ -67,7 +68,9 @@ def in_numpy(kind):
             last_away[dx * dx + dy * dy > 1e-6] = step
             effort += p * p
             x, y = 1.4 + p - x * x + 0.3 * y, x
-        return last_away, effort
+            if record:
+                trace[step, 0], trace[step, 1], trace[step, 2] = x, y, p
+        return last_away, effort, trace
 
     return simulate
 
@@ -103,23 +106,20 @@ def all_captures():
 
 
 def speed():
-    names = {
-        "plain": "`simulate`",
-        "sweep": "`sweep`",
-        "vmap": "`jit(vmap)`",
-        "recorded": "`simulate`, recorded",
-    }
+    def case(name, prepare, *arguments, **options):
+        return Case(name, partial(prepare, *arguments), LOOPS * STEPS, x64=True, **options)
+
+    names = {"plain": "`simulate`", "sweep": "`sweep`", "vmap": "`jit(vmap)`"}
     for kind in ("OGY", "RBF copy"):
-        shown = names | ({"grad": "`jit(vmap(grad))`"} if kind == "OGY" else {})
-        yield compare(
-            f"10,000 closed loops of 1,000 steps, float64: {kind}",
-            "steps",
-            [
-                Case(name, partial(loops, kind, how), LOOPS * STEPS, x64=True)
-                for how, name in shown.items()
-            ],
-            [Case("batched NumPy, not recorded", partial(in_numpy, kind), LOOPS * STEPS, x64=True)],
-        )
+        cases = [case(name, loops, kind, how) for how, name in names.items()]
+        cases.append(case("`jit(vmap(grad))`", loops, kind, "grad", comparable=False))
+        title = f"10,000 closed loops of 1,000 steps, float64, not recorded: {kind}"
+        yield compare(title, "steps", cases, [case("batched NumPy", in_numpy, kind)])
+    ours, peer = (
+        case("`simulate`", loops, "OGY", "recorded"),
+        case("batched NumPy", in_numpy, "OGY", True),
+    )
+    yield compare("The same, recorded: OGY", "steps", [ours], [peer])
 
 
 def tables():

@@ -1,5 +1,6 @@
 """Each public feature as a function of one number near 1, built for a given size."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -52,12 +53,25 @@ def network(build, method, runs, steps):
     return feature
 
 
-def polished(build, method):
-    def feature(size):
-        problem = build(size)
-        return lambda p: jn.minimize(problem, method(p), key=key(), steps=20, polish=500).value
+def polished_tour(count):
+    points = random(count, 2)
 
-    return feature
+    def length(p):
+        problem = problems.TSP.from_coordinates(points * jnp.array([1, p]))
+        return jn.minimize(problem, key=key(), steps=20, polish=500).value
+
+    return length
+
+
+def polished_cut(nodes):
+    problem = graph(nodes)
+    return lambda p: (
+        jn.minimize(
+            eqx.tree_at(lambda q: q.bias, problem, p * jnp.asarray(problem.bias)),
+            key=key(),
+            steps=20,
+        ).value
+    )
 
 
 def flock(method):
@@ -112,7 +126,7 @@ def closed_loop(build):
 def fitted(method):
     def feature(rows):
         X, y = samples(rows)
-        return lambda p: rbf.fit(X, y, method(p), key=key(), units=32)(X[0])
+        return lambda p: rbf.fit(X, p * y, method(p), key=key(), units=32)(X[0])
 
     return feature
 
@@ -162,16 +176,8 @@ TRACEABLE = {
         30,
         2000,
     ),
-    "`minimize`, 20 steps, polished: cities": (
-        polished(cities, lambda p: hopfield.MeanField(hot=0.7 * p)),
-        10,
-        30,
-    ),
-    "`minimize`, the same: nodes": (
-        polished(graph, lambda p: hopfield.Momentum(coupling=p)),
-        30,
-        2000,
-    ),
+    "`minimize`, 20 steps, polished: cities": (polished_tour, 10, 30),
+    "`minimize`, the same: nodes": (polished_cut, 30, 2000),
     "`PSO`, 10-D, 100 steps: particles": (flock(lambda n, p: swarm.PSO(n, w=0.7 * p)), 8, 100),
     "`SACPSO`, the same: particles": (flock(lambda n, p: swarm.SACPSO(n, w=0.9 * p)), 8, 100),
     "`CMA`, the same: particles": (flock(lambda n, p: swarm.CMA(n, sigma=0.2 * p)), 8, 100),

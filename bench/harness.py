@@ -16,13 +16,17 @@ import jax
 
 @dataclass
 class Case:
-    """`prepare()` returns the call to time. A peer names the module that it `needs`."""
+    """`prepare()` returns the call to time. A peer names the module that it `needs`.
+
+    A case that does more than the peers, such as a gradient, is not `comparable` with them.
+    """
 
     name: str
     prepare: Callable
     work: float = 0
     needs: str | None = None
     x64: bool = False
+    comparable: bool = True
 
 
 @dataclass
@@ -102,7 +106,7 @@ def compare(title, unit, cases, peers=()):
                 speed,
             ]
         if fastest_peer:
-            row.append(f"{rate / fastest_peer:.1f}×" if rate else "")
+            row.append(f"{rate / fastest_peer:.1f}×" if rate and case.comparable else "")
         rows.append(row)
     header = ["Case", "Warm", "Compile", "Peak MB", f"Million {unit}/s"]
     return table(title, header + ["To fastest peer"] * bool(fastest_peer), rows)

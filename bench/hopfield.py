@@ -70,13 +70,14 @@ def batched_numpy(n, runs, steps, chunk, runs_last):
 
 
 def ours(name, interface, n, runs, steps, copies=1):
-    return Case(name, partial(through, interface, n, runs, steps), n * n * runs * steps * copies)
+    prepare, work = partial(through, interface, n, runs, steps), n * n * runs * steps * copies
+    return Case(name, prepare, work, comparable=interface != "grad")
 
 
 def numpy_layouts(n, runs, steps, chunks):
     return [
         Case(
-            f"NumPy, {chunk} runs at a time, on the {'last' if last else 'first'} axis",
+            f"NumPy, {chunk:,} at a time, on the {'last' if last else 'first'} axis",
             partial(batched_numpy, n, runs, steps, chunk, last),
             n * n * runs * steps,
         )

@@ -159,7 +159,9 @@ def other(name):
 
 
 def case(name, work, prepare, *arguments, needs=None):
-    return Case(name, partial(prepare, *arguments), work, needs, x64=True)
+    return Case(
+        name, partial(prepare, *arguments), work, needs, x64=True, comparable=name != "grad"
+    )
 
 
 def sweep_table(title, system, points, steps, methods, extras=()):

@@ -123,19 +123,33 @@ def swarms(interface, runs, steps=1000, method=None):
     }[interface]
 
 
-def evosax_swarms(runs, steps=1000):
-    (peer, settings, ask, tell), box = evosax_swarm(128, 30), jn.problems.rosenbrock(30)
+def evosax_runs(peer, start, box, runs, steps):
+    def step(state, key):
+        points, state = peer.ask(key, state, peer.default_params)
+        return peer.tell(key, points, box.values(points), state, peer.default_params)[0], None
 
     def one(key):
-        def step(state, key):
-            points, state = ask(key, state, settings)
-            return tell(key, points, box.values(points), state, settings)[0], None
-
-        points = jax.random.uniform(key, (128, 30), minval=-5, maxval=10)
-        state = peer.init(key, points, box.values(points), settings)
-        return jax.lax.scan(step, state, jax.random.split(key, steps))[0].best_fitness
+        return jax.lax.scan(step, start(key), jax.random.split(key, steps))[0].best_fitness
 
     return partial(jax.jit(jax.vmap(one)), jax.random.split(jax.random.key(1), runs))
+
+
+def evosax_swarms(runs, steps=1000):
+    (peer, settings, _, _), box = evosax_swarm(128, 30), jn.problems.rosenbrock(30)
+
+    def start(key):
+        points = jax.random.uniform(key, (128, 30), minval=-5, maxval=10)
+        return peer.init(key, points, box.values(points), settings)
+
+    return evosax_runs(peer, start, box, runs, steps)
+
+
+def evosax_clouds(runs, steps=1000):
+    from evosax.algorithms import CMA_ES
+
+    peer, box = CMA_ES(population_size=128, solution=jnp.zeros(30)), jn.problems.rosenbrock(30)
+    start = partial(peer.init, mean=jnp.full(30, 2.5), params=peer.default_params)
+    return evosax_runs(peer, start, box, runs, steps)
 
 
 def pygmo_swarm(steps=1000):
@@ -152,25 +166,22 @@ def tables():
 
 def speed():
     work = 128 * 1000
+    many = 16 * work
+    cases = [
+        Case(f"`PSO`, {how}", partial(swarms, how, 16), many) for how in ("plain", "jit", "sweep")
+    ]
+    chaotic = partial(swarms, "plain", 16, method=SACPSO(128))
     yield compare(
         "16 swarms of 128 on the 30-D Rosenbrock, 1,000 steps, float32",
         "evaluations",
-        [
-            Case(f"`PSO`, {how}", partial(swarms, how, 16), 16 * work)
-            for how in ("plain", "jit", "sweep")
-        ]
-        + [
-            Case(f"`{type(m).__name__}`, plain", partial(swarms, "plain", 16, 1000, m), 16 * work)
-            for m in (SACPSO(128), CMA(128))
-        ],
-        [
-            Case(
-                "evosax `PSO` under `jit(vmap(scan))`",
-                partial(evosax_swarms, 16),
-                16 * work,
-                "evosax",
-            )
-        ],
+        [*cases, Case("`SACPSO`, which has no peer", chaotic, many, comparable=False)],
+        [Case("evosax `PSO` under `jit(vmap(scan))`", partial(evosax_swarms, 16), many, "evosax")],
+    )
+    yield compare(
+        "The same by CMA-ES",
+        "evaluations",
+        [Case("`CMA`", partial(swarms, "plain", 16, method=CMA(128)), many)],
+        [Case("evosax `CMA_ES`", partial(evosax_clouds, 16), many, "evosax")],
     )
     yield compare(
         "One swarm of 128 on the 30-D Rosenbrock, 1,000 steps",

@@ -19,6 +19,7 @@ import numpy as np
 
 from jaxneuro import control, fuzzy, hopfield, maps, optimize, rbf, swarm
 from jaxneuro.control.controller import Custom as CustomController
+from jaxneuro.core.arrays import to_host
 from jaxneuro.core.driver import Run
 from jaxneuro.core.files import atomically
 from jaxneuro.core.sweep import Sweep
@@ -122,10 +123,11 @@ class _Writer:
     def _array(self, array: Any) -> dict[str, Any]:
         entry: dict[str, Any] = {"array": len(self.arrays), "jax": isinstance(array, jax.Array)}
         if jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
-            entry["generator"], array = str(jax.random.key_impl(array)), jax.random.key_data(array)
+            entry["generator"] = str(jax.random.key_impl(array))
+        array = to_host(array)
         if array.dtype.kind not in "biufcU":
             raise ValueError(f"An array of {array.dtype} cannot be saved: convert it to float32.")
-        self.arrays.append(np.asarray(array))
+        self.arrays.append(array)
         return entry
 
 

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.numerics import argmin
+from jaxneuro.maps.orbits import monodromy
 
 Gains = Float[Array, "period dim"]
 
@@ -25,7 +26,7 @@ class Linearised(NamedTuple):
 
 def ogy_gains(cycle: Linearised) -> tuple[Gains, Bool[Array, ""]]:
     """Gains that cancel the unstable component in one step, and whether there is just one."""
-    multipliers, left = jnp.linalg.eig(lax.stop_gradient(_monodromy(cycle.jacobians)).T)
+    multipliers, left = jnp.linalg.eig(lax.stop_gradient(monodromy(cycle.jacobians)).T)
     leading = argmin(-jnp.abs(multipliers))
 
     def back(covector: Array, link: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -54,7 +55,7 @@ def lqr_gains(cycle: Linearised, effort: Float[Array, ""] | float) -> Gains:
 def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
     """Whether the gains make the cycle stable, without being the inverse of a rounding error."""
     cycle, gains = lax.stop_gradient((cycle, gains))
-    closed = _monodromy(cycle.jacobians + cycle.effects[:, :, None] * gains[:, None, :])
+    closed = monodromy(cycle.jacobians + cycle.effects[:, :, None] * gains[:, None, :])
     radius = jnp.abs(jnp.linalg.eigvals(jnp.nan_to_num(closed, nan=2))).max()
     leverage = jnp.abs(gains).max() * jnp.maximum(
         jnp.abs(cycle.effects).max(), 1e-4 * jnp.abs(cycle.points).max() + 1e-12
@@ -67,7 +68,3 @@ def _settle(back: Callable[..., Any], start: Array, cycle: Linearised) -> Gains:
         return lax.scan(back, carry, (cycle.jacobians, cycle.effects), reverse=True)
 
     return lax.scan(turn, start, length=_TURNS)[1][-1]
-
-
-def _monodromy(jacobians: Float[Array, "period dim dim"]) -> Float[Array, "dim dim"]:
-    return lax.scan(lambda total, j: (j @ total, None), jacobians[0], jacobians[1:])[0]

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from jaxneuro.core.arrays import size_in_bytes, to_host
@@ -109,11 +109,16 @@ def _on_cores(arrays: list[Array], form: Form, plan: Plan, results: _Results) ->
     pool = ThreadPoolExecutor(plan.workers)
     try:
         # Each worker has a core already, and BLAS threads of their own would only fight for it.
-        with threadpool_limits(1, "blas") if plan.uses_blas else contextlib.nullcontext():
+        with _blas().limit(limits=1) if plan.uses_blas else contextlib.nullcontext():
             list(pool.map(work, firsts))
     finally:
         # After Ctrl-C, tasks under way still finish and are kept.
         pool.shutdown(cancel_futures=True)
+
+
+@functools.cache  # finding the libraries takes milliseconds
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _on_devices(

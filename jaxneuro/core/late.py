@@ -4,7 +4,6 @@ That happens whenever a `jit` or a `scan` stands in between, as in every sweep. 
 each operation under the caller's flag, and a matrix product, among others, drops to float32.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import is_real, is_traced
 from jaxneuro.core.rules import FEW_INPUTS, Function, Moving, with_batching, with_derivative
-from jaxneuro.core.tracing import hoist
+from jaxneuro.core.tracing import hoist_all
 
 
 def kept_in_float64(compute: Callable[[], PyTree], exempt: int = 0) -> PyTree:
@@ -22,20 +21,15 @@ def kept_in_float64(compute: Callable[[], PyTree], exempt: int = 0) -> PyTree:
     A derivative by a few traced numbers, besides `exempt` ones, is taken in forward mode. With
     more, there is reverse mode only.
     """
-    fn, captured = _closed(compute)
+    fn, captured = hoist_all(compute)
     many = sum(x.size for x in captured if is_traced(x) and is_real(x)) - exempt > FEW_INPUTS
     return (_with_backward_pass if many else _with_forward_mode)(fn)(*captured)
-
-
-def _closed(compute: Callable[[], PyTree]) -> tuple[Function, list[Array]]:
-    closed, captured = hoist(lambda _: compute(), None)
-    return functools.partial(closed, None), captured
 
 
 def _sealed(compute: Callable[[], PyTree]) -> PyTree:
     """For the work inside a derivative, which may be batched or differentiated in its turn."""
     with jax.enable_x64(True):
-        fn, captured = _closed(compute)
+        fn, captured = hoist_all(compute)
         return _with_forward_mode(fn)(*captured)
 
 
@@ -55,7 +49,7 @@ def _batched_in_float64(fn: Function) -> Function:
 
     def call(*arrays: Array) -> PyTree:
         with jax.enable_x64(True):
-            return with_batching(lambda *arrays: fn(*arrays), batch)(*arrays)
+            return with_batching(fn, batch)(*arrays)
 
     return call
 

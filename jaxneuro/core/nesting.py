@@ -1,5 +1,6 @@
 """A job inside the caller's own `jit`, `vmap` or `grad`."""
 
+import functools
 import math
 
 import jax
@@ -10,21 +11,20 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.jobs import Form, compiled_task, each
 from jaxneuro.core.planning import Plan
 from jaxneuro.core.rules import Function, Moving, with_batching, with_derivative
+from jaxneuro.core.tracing import hoist_all
 
 _LARGEST_FOLDED = 256  # entries
 
 
 def traced_task(arrays: list[Array], form: Form, plan: Plan, unit: str | None) -> PyTree:
     """Every item of a job, in one compiled loop."""
-
-    def whole(*arrays: Array) -> PyTree:
-        return compiled_task(list(arrays), np.int32(0), form, plan, unit)
-
     # XLA would take seconds to work out, in its interpreter, what follows from a large constant.
     arrays = [lax.optimization_barrier(x) if x.size > _LARGEST_FOLDED else x for x in arrays]
+    whole = functools.partial(compiled_task, arrays, np.int32(0), form, plan, unit)
     if plan.side_by_side is None or unit:
-        return whole(*arrays)
-    return _in_groups(whole, plan.side_by_side)(*arrays)
+        return whole()
+    closed, captured = hoist_all(whole)
+    return _in_groups(closed, plan.side_by_side)(*captured)
 
 
 def _in_groups(fn: Function, most: int) -> Function:

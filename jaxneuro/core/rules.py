@@ -71,7 +71,7 @@ def with_derivative(fn: Function, derivative: Callable[..., tuple[Any, Any]]) ->
 
 def with_batching(fn: Function, batch: Function) -> Function:
     """`fn` of arrays, for which `vmap` calls `batch(in_axes, *arrays)`. It has no reverse mode."""
-    custom = jax.custom_batching.custom_vmap(fn)
+    custom = jax.custom_batching.custom_vmap(lambda *arrays: fn(*arrays))
 
     @custom.def_vmap
     def rule(size: int, batched: list[bool], *arrays: Array) -> tuple[PyTree, PyTree]:

@@ -1,5 +1,6 @@
 """Asking JAX whether it is tracing, and what a traced function has captured."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -31,3 +32,9 @@ def hoist(fn: Callable[[Any], Any], argument: Any) -> tuple[Callable[..., Any], 
         return jax.tree.unflatten(structure, outputs)
 
     return closed, list(traced.consts)
+
+
+def hoist_all(compute: Callable[[], Any]) -> tuple[Callable[..., Any], list[Array]]:
+    """`hoist` for a function of no arguments: `compute()` as `closed(*captured)`."""
+    closed, captured = hoist(lambda _: compute(), None)
+    return functools.partial(closed, None), captured

@@ -95,7 +95,8 @@ def _derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Ar
     composition, left, right, start = lax.stop_gradient(primals)
     total = _product_by_winners(*primals)
     found = lax.stop_gradient(total)
-    rounding = 4 * jnp.finfo(found.dtype).eps * found  # the two passes are compiled apart
+    # The two passes may round differently; a dual's terms are differences from 1.
+    rounding = 8 * jnp.finfo(found.dtype).eps * (1 if composition.dual else found)
 
     def note(winners: Array, x: Array, term: Array) -> Array:
         return jnp.where(jnp.abs(x - found) <= rounding, term, winners)

@@ -84,7 +84,12 @@ def _follow(
     def outside(orbit: Orbit) -> int:
         return int(np.sum(np.abs(orbit.multipliers) > 1))
 
-    orbit = require_periodic("orbit", jax.device_get(refined(map, guess, period)))
+    points = list(np.asarray(guess))
+    while len(points) < period:  # with a whole orbit each time, `refined` compiles once a period
+        points.append(np.asarray(_next_point(map, points[-1])))
+    orbit = require_periodic(
+        "orbit", jax.device_get(refined(map, jnp.asarray(np.stack(points)), period))
+    )
     value = float(map.get(parameter))
     stride, extent = (stop - value) / _STRIDES, 0.0
     longest = abs(stride)
@@ -105,6 +110,11 @@ def _follow(
     status = status_where(jnp.asarray(crossed), Status.UNCONVERGED)
     value, kind = (value, kind) if crossed else (np.nan, "none")
     return Bifurcation(jnp.asarray(value), kind, orbit, status=status)
+
+
+@eqx.filter_jit
+def _next_point(map: DiscreteMap, x: Array) -> Array:
+    return map.step(x)
 
 
 def _cascade(map: DiscreteMap, parameter: str, x: Array, stop: float, count: int) -> Cascade:

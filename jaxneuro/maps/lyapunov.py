@@ -116,8 +116,10 @@ def spectrum(
     run = drive(system, state, turns, every=every, record=True, progress=progress)
     last = drive(single, run.state, leftover)
 
-    exponents = system.observe(last.state) / steps
-    rates = jnp.diff(jax.lax.stop_gradient(run.trace), axis=0, prepend=0) / (every * system.stride)
+    before = system.observe(state)
+    exponents = (system.observe(last.state) - before) / steps
+    grown = jax.lax.stop_gradient(run.trace - before)
+    rates = jnp.diff(grown, axis=0, prepend=0) / (every * system.stride)
     error = jnp.where(jnp.isneginf(exponents), 0, rates.std(axis=0, ddof=1) / len(rates) ** 0.5)
     ok = last.ok & jnp.all(exponents < jnp.inf)
     picks = jnp.argsort(-jax.lax.stop_gradient(exponents))[:, None] == jnp.arange(count)

@@ -149,12 +149,17 @@ def confirmed(map: DiscreteMap, guess: Points, period: int) -> Orbit:
     return _with_status(orbit, ok)
 
 
+def monodromy(jacobians: Float[Array, "period dim dim"]) -> Float[Array, "dim dim"]:
+    """The Jacobian over one whole period."""
+    return lax.scan(lambda total, j: (product(j, total), None), jacobians[0], jacobians[1:])[0]
+
+
 def describe(shooting: Shooting, points: Points) -> Orbit:
     """The multipliers and residual of a cycle."""
     jacobians = shooting.jacobians(points)
-    monodromy, _ = lax.scan(lambda m, j: (product(j, m), None), jacobians[0], jacobians[1:])
-    fixed, vectors = jnp.linalg.eig(lax.stop_gradient(monodromy))
-    multipliers = jnp.linalg.eigvals(monodromy)
+    whole_turn = monodromy(jacobians)
+    fixed, vectors = jnp.linalg.eig(lax.stop_gradient(whole_turn))
+    multipliers = jnp.linalg.eigvals(whole_turn)
     multipliers = multipliers[_by_modulus(lax.stop_gradient(multipliers))]
     # Beside a large multiplier the smallest drowns in rounding, but the determinants hold it.
     others = jnp.prod(multipliers[:-1])

@@ -22,7 +22,7 @@ _LARGEST_DETERMINANT = 3
 
 
 class TangentState(NamedTuple):
-    """A point, orthonormal vectors at it, and the logarithm of each one's growth so far."""
+    """A point, independent vectors at it, and the logarithm of each one's growth so far."""
 
     point: Parts
     frame: Any
@@ -76,6 +76,8 @@ class Tangent(System):
     def observe(self, state: TangentState) -> Float[Array, " count"]:
         """The logarithm of the growth along each direction."""
         logs = list(state.logs)
+        if self.vectors > _MOST_WRITTEN_OUT:
+            return logs[0] + _log_abs(jnp.diagonal(jnp.linalg.qr(state.frame.T)[1]))
         if self.by_determinant:
             flattened = jnp.isneginf(logs[-1])
             logs[-1] = jnp.where(flattened, logs[-1], logs[-1] - sum(logs[:-1]))
@@ -120,17 +122,23 @@ class Tangent(System):
         return frame, [_product(factors) for factors in zip(*growths, strict=True)]
 
     def _carry_matrix(self, pushes: list[Push], rows: Array) -> tuple[Any, list[Array]]:
-        """One QR for the whole stride, unless that loses too many digits; then one a step."""
+        """One factorisation for the stride, unless that loses too many digits; then one a step.
+
+        LU keeps the same nested subspaces as QR at a fraction of the cost. Its vectors are not
+        orthonormal, which `observe` makes up for.
+        """
 
         def factorised(pushes: list[Push], rows: Array) -> tuple[Array, Array, Array]:
             for push in pushes:
                 rows = jax.vmap(
                     lambda x, push=push: self.base.pack(push(self.base.unpack(x))).ravel()
                 )(rows)
-            q, r = jnp.linalg.qr(rows.T)
-            lengths = jnp.diagonal(r)
-            kept = jnp.abs(lengths) >= jnp.finfo(r.dtype).eps ** 0.65 * jnp.abs(r).max(axis=0)
-            return q.T, lengths, ~kept & jnp.isfinite(lengths)
+            both, _, order = jax.lax.linalg.lu(rows.T)
+            lower = jnp.tril(both, -1) + jnp.eye(len(both), self.count, dtype=both.dtype)
+            lengths, largest = jnp.diagonal(both), jnp.abs(jnp.triu(both)).max(axis=0)
+            kept = jnp.abs(lengths) >= jnp.finfo(both.dtype).eps ** 0.65 * largest
+            frame = jnp.zeros_like(lower).at[order].set(lower, unique_indices=True)
+            return frame.T, lengths, ~kept & jnp.isfinite(lengths)
 
         def stepwise() -> tuple[Array, Array]:
             frame, growth = rows, jnp.ones(self.count, rows.dtype)

@@ -167,3 +167,15 @@ def test_a_picture_is_cut_and_put_back(rng):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("dual", [False, True])
+@pytest.mark.parametrize("tnorm", ["product", "godel", "lukasiewicz"])
+def test_gradients_follow_the_winning_term(tnorm, dual, rng, x64, assert_gradient):
+    noise, factors = rng.random((37, 20)), rng.normal(size=(3, 20))  # the last blocks overlap
+
+    def total(rows):
+        patterns = jax.numpy.vstack([rows[:1], 0.4 + noise / 5])
+        return (store(patterns, tnorm, dual=dual).recall(rows[1:]) * factors).sum()
+
+    assert_gradient(total, rng.uniform(0.3, 0.7, (4, 20)))

@@ -135,3 +135,20 @@ def test_a_wide_spectrum_in_many_dimensions_keeps_its_small_end(rng, x64):
     linear = Map(lambda x, matrix: matrix @ x, matrix=basis * rates @ basis.T)
     found = lyapunov_spectrum(linear, np.zeros(8), 40).exponents
     np.testing.assert_allclose(found, np.log(rates), atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [6, 9])
+def test_many_exponents_match_repeated_qr_over_a_short_run(count, rng, x64):
+    steady, wave = np.diag(1.5 ** -np.arange(1, 9)), rng.normal(size=(8, 8)) / 20
+
+    def driven(x):
+        return jnp.append((steady + jnp.sin(x[-1]) * wave) @ x[:-1], x[-1] + 1)
+
+    frame, logs = rng.normal(size=(9, 9)), np.zeros(9)
+    for step in range(437):
+        jacobian = np.eye(9)
+        jacobian[:8, :8] = steady + np.sin(step) * wave
+        frame, r = np.linalg.qr(jacobian @ frame)
+        logs += np.log(np.abs(np.diag(r))) * (step >= 400)
+    found = lyapunov_spectrum(driven, np.zeros(9), 37, burn_in=400, count=count).exponents
+    np.testing.assert_allclose(found, -np.sort(-logs[:count]) / 37, atol=1e-9)

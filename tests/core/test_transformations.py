@@ -1,0 +1,89 @@
+"""`vmap` and `grad` that arrive late, through a `jit` or a sweep, change no result."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxneuro as jn
+
+WEIGHTS = np.random.default_rng(0).normal(size=(8, 8))
+GAINS = np.array([1.5, 2, 2.5])
+LATE = {
+    "sweep": lambda fn: jn.sweep(lambda gain: fn(gain), {"gain": GAINS}).values,
+    "vmap of jit": lambda fn: jax.vmap(jax.jit(fn))(GAINS),
+}
+
+
+def network(x, gain):
+    return jnp.tanh(gain * (WEIGHTS @ x)) + 1e4 - 1e4  # float32 would keep three digits
+
+
+def last_state(gain):
+    return jn.maps.trajectory(jn.maps.Map(network, gain=gain), np.full(8, 0.1), 8).state
+
+
+def in_numpy(gain):
+    x = np.full(8, 0.1)
+    for _ in range(8):
+        x = np.tanh(gain * (WEIGHTS @ x))
+    return x
+
+
+@pytest.mark.parametrize("late", LATE.values(), ids=LATE)
+def test_a_map_with_a_matrix_product_stays_in_float64(late):
+    np.testing.assert_allclose(late(last_state), [in_numpy(g) for g in GAINS], atol=2e-7)
+    slopes = [(in_numpy(g + 1e-6) - in_numpy(g - 1e-6)).sum() / 2e-6 for g in GAINS]
+    np.testing.assert_allclose(late(jax.grad(lambda g: last_state(g).sum())), slopes, rtol=1e-4)
+
+
+@pytest.mark.parametrize("late", LATE.values(), ids=LATE)
+def test_a_fit_and_its_gradient_by_the_data_stay_in_float64(late, rng, key):
+    X = rng.random((40, 2))
+
+    def pull(gain):
+        def output(y):
+            return jn.rbf.fit(X, y, jn.rbf.LeastSquares(1e-10, overlap=gain), key=key, units=8)(
+                X[0]
+            )
+
+        value, slope = jax.value_and_grad(output)(jnp.asarray(X.sum(axis=1)))
+        return jnp.stack([value, slope.sum()])
+
+    values, sums = np.transpose(late(pull))
+    np.testing.assert_allclose(values, X[0].sum(), atol=0.05)
+    np.testing.assert_allclose(sums, 1, atol=1e-3)  # shifting every target shifts the fit
+
+
+def test_a_sweep_takes_a_map_with_an_argmax():
+    def last(a):
+        return jn.maps.trajectory(lambda x: a * x[x.argmax()] + 0 * x, [1.0, 3.0], 2).state[0]
+
+    assert jn.sweep(last, {"a": [2.0, 3.0]}).values.tolist() == [12, 27]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+@pytest.mark.parametrize("points", [2, 100, 300])
+def test_vmaps_of_a_sweep_and_their_gradient_match_broadcasting(points, chunk_size, rng):
+    x, a, b = rng.random(points), rng.random(5), rng.random(3)
+
+    def table(a, b):
+        def inner(a, b):
+            return jn.sweep(lambda x: jnp.sin(a * x) + b, {"x": x}, chunk_size=chunk_size).values
+
+        return jax.vmap(jax.vmap(inner, (0, None)), (None, 0))(a, b)
+
+    expected = np.sin(np.outer(a, x)) + b[:, None, None]
+    np.testing.assert_allclose(jax.jit(table)(a, b), expected, rtol=1e-5)
+    slope = jax.grad(lambda a: table(a, b).sum())(a)
+    np.testing.assert_allclose(slope, 3 * np.cos(np.outer(a, x)) @ x, rtol=1e-4)
+
+
+def test_a_rebuilt_network_does_not_compile_again(rng, compilations):
+    def build():
+        return jn.hopfield.Momentum().system(jn.problems.Quadratic(rng.normal(size=(6, 6))))
+
+    build()
+    with compilations() as seen:
+        build()
+    assert not seen
