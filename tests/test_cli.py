@@ -4,7 +4,7 @@ import pytest
 
 from jaxneuro import cli
 from jaxneuro.problems import read_tsplib
-from jaxneuro.studies import STUDIES
+from jaxneuro.studies import STUDIES, sacpso_rbf
 
 SQUARE = "DIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 9 9\n3 0 9\n4 9 0"
 
@@ -45,6 +45,14 @@ def test_every_study_is_offered():
     assert tuple(STUDIES) == cli.STUDY_NAMES
 
 
+@pytest.fixture
+def fewer_variants(thorough, monkeypatch):
+    if not thorough:
+        monkeypatch.setattr(sacpso_rbf, "VARIANTS", dict(list(sacpso_rbf.VARIANTS.items())[3:5]))
+        monkeypatch.setattr(sacpso_rbf, "ABLATIONS", dict(list(sacpso_rbf.ABLATIONS.items())[::5]))
+
+
+@pytest.mark.usefixtures("fewer_variants")
 @pytest.mark.parametrize(
     ("study", "quantity", "measured"),
     [

@@ -12,13 +12,14 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, select
 from jaxneuro.core.checks import require_positive
+from jaxneuro.core.module import Module
 from jaxneuro.maps import DiscreteMap, Orbit
 
 State = Float[Array, " dim"]
 Memory = Float[Array, " memory"]
 
 
-class Controller(eqx.Module):
+class Controller(Module):
     """A rule for the perturbation `p` that is added to a map's parameter.
 
     Attributes:

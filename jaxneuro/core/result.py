@@ -2,15 +2,14 @@
 
 import dataclasses
 import enum
-from typing import Any
+from typing import ClassVar
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int
 
-from jaxneuro.core.arrays import is_traced
+from jaxneuro.core.module import Module, described, has_numbers
 
 
 class Status(enum.IntEnum):
@@ -31,10 +30,12 @@ def status_where(ok: Array, failure: Status = Status.DIVERGED) -> Int[Array, "*r
     return jnp.where(ok, np.int32(Status.FINISHED), np.int32(failure))
 
 
-class Result(eqx.Module):
+class Result(Module):
     """A pytree of outcomes with a `status` for each run."""
 
     status: Int[Array, "*runs"] = eqx.field(kw_only=True)
+    codes: ClassVar[dict[str, type[enum.IntEnum]]] = {"status": Status}
+    """The fields that print by name."""
 
     @property
     def ok(self) -> Bool[Array, "*runs"]:
@@ -43,28 +44,15 @@ class Result(eqx.Module):
 
     def __repr__(self) -> str:
         names = [field.name for field in dataclasses.fields(self) if field.name != "status"]
-        lines = [f"{name}={_describe(getattr(self, name))}" for name in names]
-        lines.append(f"status={_describe_status(self.status)}")
+        lines = [f"{name}={self._described(name)}" for name in [*names, "status"]]
         body = ",\n".join(lines).replace("\n", "\n  ")
         return f"{type(self).__name__}(\n  {body}\n)"
 
-
-def _describe(value: Any) -> str:
-    if isinstance(value, Result):
-        return repr(value)
-    if eqx.is_array(value) and value.size <= 16 and value.ndim <= 1 and _is_plain(value):
-        return np.array2string(np.asarray(value), precision=6, separator=", ")
-    return eqx.tree_pformat(value)
-
-
-def _describe_status(status: Any) -> str:
-    if not eqx.is_array(status) or not _is_plain(status):
-        return eqx.tree_pformat(status)
-    if status.ndim == 0:
-        return Status(int(status)).name
-    codes, counts = np.unique(np.asarray(status), return_counts=True)
-    return ", ".join(f"{n} {Status(code).name}" for code, n in zip(codes, counts, strict=True))
-
-
-def _is_plain(array: Any) -> bool:
-    return not is_traced(array) and not jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
+    def _described(self, name: str) -> str:
+        value, kind = getattr(self, name), self.codes.get(name)
+        if kind is None or not has_numbers(value):
+            return repr(value) if isinstance(value, Result) else described(value)
+        if value.ndim == 0:
+            return kind(int(value)).name
+        tally = zip(*np.unique(np.asarray(value), return_counts=True), strict=True)
+        return ", ".join(f"{count} {kind(code).name}" for code, count in tally)

@@ -4,15 +4,15 @@ import abc
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, PyTree
 
 from jaxneuro.core.arrays import all_finite
+from jaxneuro.core.module import Module
 
 
-class System(eqx.Module):
+class System(Module):
     """Parameters and a pure `step`. Only `step` has to be written.
 
     A system that should stop early also defines `done(state) -> bool`.

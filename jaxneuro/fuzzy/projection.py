@@ -8,12 +8,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import on_device
+from jaxneuro.core.module import Module
 from jaxneuro.fuzzy.composition import Composition
 from jaxneuro.fuzzy.patterns import as_rows, as_stack
 from jaxneuro.fuzzy.tnorms import TNorm, Zadeh, as_tnorm
 
 
-class Projection(eqx.Module):
+class Projection(Module):
     """Recalls the largest max-T combination of the patterns that lies under the input."""
 
     patterns: Float[Array, "patterns n"]

@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_choice, require_positive, require_scalars
+from jaxneuro.core.module import Module
 
 
 def larger(a: Array, b: Array) -> Array:
@@ -24,7 +25,7 @@ def smaller(a: Array, b: Array) -> Array:
     return jnp.where(a < b, a, b)
 
 
-class TNorm(eqx.Module):
+class TNorm(Module):
     """A fuzzy "and" on [0, 1], applied elementwise."""
 
     @abc.abstractmethod

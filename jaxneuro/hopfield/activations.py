@@ -4,18 +4,18 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import Scalar, as_real, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import cos_turns, sigmoid, sin_turns
 
 Activation: TypeAlias = Callable[[Array], Array]
 
 
-class Sigmoid(eqx.Module):
+class Sigmoid(Module):
     """The classic activation, `v = sigmoid(u / mu0)`."""
 
     mu0: Scalar = parameter(1.0)

@@ -1,7 +1,7 @@
 """What an orbit settles on."""
 
 import enum
-from typing import Any
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -44,6 +44,7 @@ class Attractor(Result):
     motion: Int[Array, ""]
     exponent: Float[Array, ""]
     state: Array
+    codes: ClassVar = {**Result.codes, "motion": Motion}
 
 
 def attractor_period(

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from tqdm import tqdm
 
 from jaxneuro.core.arrays import as_real
 from jaxneuro.core.checks import require_count
@@ -48,6 +49,7 @@ def periodic_orbits(
     key: PRNGKeyArray,
     bounds: Any = None,
     max_seeds: int = 1_000_000,
+    progress: bool = False,
 ) -> Orbits:
     """Find the isolated orbits of a prime period, each once, in float64.
 
@@ -63,12 +65,13 @@ def periodic_orbits(
         key: The source of the seeds.
         bounds: `(lower, upper)` corners of a box to draw seeds from; by default, that orbit's.
         max_seeds: Give up after so many seeds.
+        progress: Show a count of the seeds tried and the orbits found.
     """
     require_plain_call("periodic_orbits", "refine_orbit can be traced")
     map = as_map(map)
     x0 = map.prepare(x0)
     period, max_seeds = require_count("period", period, 1), require_count("max_seeds", max_seeds, 1)
-    return in_precision(jnp.float64, x0, _search, map, period, x0, key, bounds, max_seeds)
+    return in_precision(jnp.float64, x0, _search, map, period, x0, key, bounds, max_seeds, progress)
 
 
 class _Seeds(Job):
@@ -92,19 +95,28 @@ class _Seeds(Job):
 
 
 def _search(
-    map: DiscreteMap, period: int, x0: Array, key: PRNGKeyArray, bounds: Any, max_seeds: int
+    map: DiscreteMap,
+    period: int,
+    x0: Array,
+    key: PRNGKeyArray,
+    bounds: Any,
+    max_seeds: int,
+    progress: bool,
 ) -> Orbits:
     sample, lower, upper = _region(map, x0, bounds)
     shooting = Shooting(map, x0.shape, jnp.asarray(upper - lower))
     found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
-    while rounds < 3 * last_new and rounds * _ROUND < max_seeds:
-        seeds = _Seeds(
-            shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
-        )
-        points, ok = jax.device_get(compute(seeds, _ROUND))
-        known, found = len(found), _distinct(shooting, np.concatenate([found, points[ok]]))
-        rounds += 1
-        last_new = rounds if len(found) > known else last_new
+    with tqdm(unit="seed", disable=not progress) as bar:
+        while rounds < 3 * last_new and rounds * _ROUND < max_seeds:
+            seeds = _Seeds(
+                shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
+            )
+            points, ok = jax.device_get(compute(seeds, _ROUND))
+            known, found = len(found), _distinct(shooting, np.concatenate([found, points[ok]]))
+            rounds += 1
+            last_new = rounds if len(found) > known else last_new
+            bar.set_postfix(orbits=len(found), refresh=False)
+            bar.update(_ROUND)
     starts = np.lexsort(found.transpose(2, 0, 1)[::-1])[:, -1:]
     found = np.take_along_axis(found, (starts + np.arange(period))[..., None] % period, axis=1)
     orbits = _describe_all(shooting, found[np.argsort(-found[:, 0, 0])])

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import is_traced
+from jaxneuro.core.module import Module
 from jaxneuro.core.system import System
 
 
-class Problem(eqx.Module):
+class Problem(Module):
     """Something to minimise, with its encoding as a Hopfield network's outputs `v`."""
 
     takes_lanes: ClassVar[bool] = False
@@ -76,7 +77,7 @@ class Search(System):
         return False
 
 
-class Method(eqx.Module):
+class Method(Module):
     """A way to minimise problems."""
 
     branches: ClassVar[bool] = False

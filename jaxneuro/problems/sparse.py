@@ -37,9 +37,9 @@ class SparseMatrix(eqx.Module):
     The table needs no scattering, which makes the product several times faster on the CPU.
     """
 
-    head: _Slots
-    overflow: _Slots
-    overflow_rows: Int[Array, " pieces"]
+    head: _Slots = eqx.field(repr=False)
+    overflow: _Slots = eqx.field(repr=False)
+    overflow_rows: Int[Array, " pieces"] = eqx.field(repr=False)
 
     def __init__(self, rows: Any, columns: Any, values: Any, size: int) -> None:
         order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)

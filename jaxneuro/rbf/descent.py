@@ -81,13 +81,17 @@ class Descent(System):
     trusted_steps: int = 0  # steps that cannot overfit, and so are kept without evidence
     margin: float = 0.0  # the share by which a later step must beat the last trusted one
 
-    def run(self, parameters: PyTree, net: RBF, steps: int, key: PRNGKeyArray) -> Run:
+    def run(
+        self, parameters: PyTree, net: RBF, steps: int, key: PRNGKeyArray, progress: bool
+    ) -> Run:
         """Descend, recording both errors; they are NaN after an early stop."""
         worst, zero = jnp.full(2, jnp.inf, net.centres.dtype), jnp.int32(0)
         start = Progress(
             parameters, self.optimiser.init(parameters), worst, net, worst[0], zero, zero
         )
-        run = drive(self, start, steps, key=key, record=lambda state: state.errors)
+        run = drive(
+            self, start, steps, key=key, record=lambda state: state.errors, progress=progress
+        )
         trace = jnp.where(jnp.arange(steps)[:, None] < run.steps, run.trace, jnp.nan)
         return Run(run.state, trace, run.steps, status=run.status)
 

@@ -26,6 +26,7 @@ def fit(
     units: int | None = None,
     kernel: Kernel = "gaussian",
     normalised: bool = False,
+    progress: bool = False,
 ) -> RBF:
     """Fit a network to raw data. `train` does the same, and also returns the loss history.
 
@@ -41,6 +42,7 @@ def fit(
             network and a large one and keeps the better; the others go by the number of rows.
         kernel: As for `RBF`.
         normalised: As for `RBF`.
+        progress: Show a progress bar for each stage that takes steps.
 
     Example:
         >>> import jax, numpy as np
@@ -48,7 +50,8 @@ def fit(
         >>> round(float(fit(x, x**2, key=jax.random.key(0))(2.0)), 2)
         4.0
     """
-    return train(X, y, method, key=key, units=units, kernel=kernel, normalised=normalised).net
+    form: Any = {"units": units, "kernel": kernel, "normalised": normalised}
+    return train(X, y, method, key=key, progress=progress, **form).net
 
 
 def train(
@@ -60,6 +63,7 @@ def train(
     units: int | None = None,
     kernel: Kernel = "gaussian",
     normalised: bool = False,
+    progress: bool = False,
 ) -> Training:
     """`fit`, with the loss history and a status beside the network."""
     X, y = _checked(X, y)
@@ -73,14 +77,16 @@ def train(
     form = Form(y.shape[1:], kernel, normalised)
     data = inputs.apply(X, dtype), outputs.apply(targets, dtype)
     if units is None and isinstance(method, Projection):
-        result = in_precision(jnp.float64, X, choose_size, method, form, *data, key)
+        result = in_precision(jnp.float64, X, choose_size, method, form, *data, key, progress)
     else:
         units = (
             method.default_units(len(X), X.shape[1], targets.shape[1]) if units is None else units
         )
         units = require_count("units", units, 1)
         require_memory(f"Fitting {units:,} units", 40 * units * (units + 4096), "lower units=")
-        result = in_precision(jnp.float64, X, train_sized, method, form, *data, key, units)
+        result = in_precision(
+            jnp.float64, X, train_sized, method, form, *data, key, progress, units
+        )
     net = method.finish(result.net).replace(inputs=inputs, outputs=outputs)
     return eqx.tree_at(lambda r: r.net, result, net)
 

@@ -49,13 +49,21 @@ class Gradient(FitMethod):
         if self.optimizer is not None and not hasattr(self.optimizer, "update"):
             raise ValueError("optimizer must be an optax optimiser, such as optax.adam(1e-2).")
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
         place_key, descent_key = jax.random.split(key)
         net = placed(net, z, place_key)
-        return self.descend(net.replace(widths=1.4 * net.widths), z, t, descent_key)
+        return self.descend(
+            net.replace(widths=1.4 * net.widths), z, t, descent_key, progress=progress
+        )
 
     def descend(
-        self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, gates: Array | None = None
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        gates: Array | None = None,
+        progress: bool = False,
     ) -> Training:
         """Descend from the hidden layer of `net`. Units whose gate is 0 stay switched off."""
         split_key, batch_key = jax.random.split(key)
@@ -79,6 +87,6 @@ class Gradient(FitMethod):
             objective, optimizer, rows, int(self.batch_size), int(self.patience), 1, margin
         )
         start = shape_of(net) | {"weights": net.weights, "bias": net.bias}
-        run = descent.run(start, net, int(self.steps), batch_key)
+        run = descent.run(start, net, int(self.steps), batch_key, progress)
         status = jnp.where(jnp.isfinite(run.state.errors[0]), run.status, int(Status.DIVERGED))
         return Training(run.state.best, *run.trace.T, status=status)

@@ -44,7 +44,7 @@ class KernelFit(NamedTuple):
     ridge: Float[Array, ""]
 
 
-def kernel_ridge(net: RBF, z: Inputs, t: Targets) -> KernelFit:
+def kernel_ridge(net: RBF, z: Inputs, t: Targets, progress: bool) -> KernelFit:
     """Tune on a few rows by Bayesian evidence, then on all of them by leave-one-out error.
 
     `net` has as many units as there are rows, which are in random order.
@@ -52,7 +52,7 @@ def kernel_ridge(net: RBF, z: Inputs, t: Targets) -> KernelFit:
     tuning = _by_evidence(net, z[:_ROWS_FOR_SCALES], t[:_ROWS_FOR_SCALES], len(z))
     blank = KernelFit(net, jnp.zeros(()), jnp.full(len(z), jnp.inf), jnp.zeros(()))
     search = _Search(tuning, blank, jnp.int32(0), jnp.asarray(False))
-    return drive(_PatternSearch(net, z, t), search, _TRIES).state.fit
+    return drive(_PatternSearch(net, z, t), search, _TRIES, progress=progress).state.fit
 
 
 def scale_prior(log_scales: Float[Array, " dim"]) -> Float[Array, ""]:

@@ -64,14 +64,20 @@ class LMS(FitMethod):
         rate = self._rate(jnp.maximum(phi @ phi, len(phi)))
         return _with_layer(net, self._learn(_layer(net), phi, target, rate)[0])
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
         place_key, weight_key = jax.random.split(key)
         net = placed(net, z, place_key, self.neighbours)
         small = 0.01 * normal(weight_key, net.weights.shape, jnp.float32)
-        return self.teach(net.replace(weights=small.astype(z.dtype)), z, t, key)
+        return self.teach(net.replace(weights=small.astype(z.dtype)), z, t, key, progress=progress)
 
     def teach(
-        self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, gates: Array | None = None
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        gates: Array | None = None,
+        progress: bool = False,
     ) -> Training:
         """Train the output layer of `net` on standardised data, from its present weights."""
         rows, respond = len(z), Responses(net, gates)
@@ -82,7 +88,14 @@ class LMS(FitMethod):
         table = _with_constant(respond(z)) if rows * net.units <= _LARGEST_TABLE else None
         lesson = _Lesson(self, respond, z, t, table, self._rate(largest), rows * epochs)
         start = _layer(net), jnp.int32(0), jnp.zeros((), z.dtype)
-        run = drive(lesson, start, rows * int(epochs), every=rows, record=lambda s: s[2] / rows)
+        run = drive(
+            lesson,
+            start,
+            rows * int(epochs),
+            every=rows,
+            record=lambda s: s[2] / rows,
+            progress=progress,
+        )
         held_out = jnp.full_like(run.trace, jnp.nan)
         return Training(_with_layer(net, run.state[0]), run.trace, held_out, status=run.status)
 

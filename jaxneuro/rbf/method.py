@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.placement import clusters, nearest_widths
@@ -29,11 +30,11 @@ class Training(Result):
     validation_losses: Float[Array, " steps"]
 
 
-class FitMethod(eqx.Module):
+class FitMethod(Module):
     """A way to fit an RBF network."""
 
     @abc.abstractmethod
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
         """Fit standardised data. `net` gives the size, the kernel and the starting scales."""
 
     def default_units(self, rows: int, dim: int, outputs: int) -> int:

@@ -9,13 +9,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, on_device
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
+from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
 from jaxneuro.rbf.kernels import KERNELS, Kernel, squared_distances
 from jaxneuro.rbf.rows import map_rows
 from jaxneuro.rbf.scaling import Standardiser
 
 
-class RBF(eqx.Module):
+class RBF(Module):
     """`y = bias + Σ_j weights[j] kernel(|scales · (x - centres[j])|² / widths[j]²)`.
 
     `x` and `y` are standardised on the way in and out, and the parameters are in those units.

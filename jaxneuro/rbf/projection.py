@@ -44,13 +44,15 @@ class Projection(FitMethod):
         require_positive("learning_rate", self.learning_rate)
         require_count("steps", 1 if self.steps is None else self.steps, 1)
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
-        net, losses = self._shape(*lax.stop_gradient((self.learning_rate, net, z, t)), key)
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+        net, losses = self._shape(
+            *lax.stop_gradient((self.learning_rate, net, z, t)), key, progress
+        )
         fit = solve(net, z, t)
         return Training(fit.net, *losses.T, status=status_where(jnp.isfinite(fit.error)))
 
     def _shape(
-        self, rate: Scalar, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray
+        self, rate: Scalar, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
     ) -> tuple[RBF, Array]:
         place_key, batch_key = jax.random.split(jax.random.fold_in(key, 1))
         rows = split(z, t, HELD_OUT, key)
@@ -81,7 +83,7 @@ class Projection(FitMethod):
         batch_size = max(_BATCH_SIZE, 8 * net.units)
         descent = Descent(objective, optimiser, rows, batch_size, _PATIENCE, trusted, margin)
         start = shape_of(net) | {"penalty": jnp.log(penalty)}
-        run = descent.run(start, net, steps, batch_key)
+        run = descent.run(start, net, steps, batch_key, progress)
         return run.state.best, run.trace
 
 

@@ -54,7 +54,7 @@ class LeastSquares(FitMethod):
         require_choice("criterion", self.criterion, ("loo", "gcv"))
         require_count("neighbours", self.neighbours, 1)
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
         net = placed(net, z, key, self.neighbours)
         overlap = best_overlap(net, z, t, key)[0] if self.overlap is None else self.overlap
         fit = solve(net.replace(widths=net.widths * overlap), z, t, self.penalty, self.criterion)

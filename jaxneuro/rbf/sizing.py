@@ -41,16 +41,17 @@ def train_sized(
     z: Inputs,
     t: Targets,
     key: PRNGKeyArray,
+    progress: bool,
     units: int,
     scales: Array | None = None,
 ) -> Training:
     """Fit standardised data with so many units, starting from these scales."""
     scales = jnp.ones(z.shape[1]) if scales is None else scales / scales.max()
-    return method.train(form.blank(units, scales), z, t, key)
+    return method.train(form.blank(units, scales), z, t, key, progress)
 
 
 def choose_size(
-    method: FitMethod, form: Form, z: Inputs, t: Targets, key: PRNGKeyArray
+    method: FitMethod, form: Form, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
 ) -> Training:
     """The better of a compact network that adapts its units, and a large one that needs no luck.
 
@@ -59,34 +60,35 @@ def choose_size(
     """
     require_plain_call("Choosing a network's size", "pass units=")
     rows, held = len(z), held_out(len(z), HELD_OUT)
+    data = form, z, t, key, progress
     few = max(min(_COMPACT, rows // 3), 1)
     if rows > _MOST_KERNEL_ROWS or form.kernel not in POSITIVE_KERNELS or form.normalised:
-        compact = train_sized(method, form, z, t, key, few)
-        large = train_sized(
-            method, form, z, t, key, max(min(_LARGE, rows // 2), 1), compact.net.scales
-        )
+        compact = train_sized(method, *data, few)
+        large = train_sized(method, *data, max(min(_LARGE, rows // 2), 1), compact.net.scales)
         return min(compact, large, key=_held_out_error)
 
-    fit = _kernel_ridge(form, z, t, key)
+    fit = _kernel_ridge(*data)
     left_out, scales = np.asarray(fit.left_out), fit.net.scales
     losses = jnp.array([[float(fit.error)], [left_out.mean()]])
     large = Training(fit.net, *losses, status=status_where(jnp.isfinite(losses).all()))
     if held == 0:
         return large
-    compact = train_sized(method, form, z, t, key, few, scales)
+    compact = train_sized(method, *data, few, scales)
     # Each error is taken as a share of the large network's on the same rows.
     lead = _held_out_error(compact) / (left_out[:held].mean() + 1e-300) / (1 - clear_margin(held))
     candidates = [(1.0, large), (lead, compact)]
     if fit.ridge < _SMALL_RIDGE and lead > 0.5:
         # Very smooth targets want weights too large for float32 from a unit on every row.
-        middling = train_sized(LeastSquares(), form, z, t, key, min(_MIDDLING, rows // 2), scales)
+        middling = train_sized(LeastSquares(), *data, min(_MIDDLING, rows // 2), scales)
         candidates.append((_held_out_error(middling) / (left_out.mean() + 1e-300), middling))
     return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
 @eqx.filter_jit
-def _kernel_ridge(form: Form, z: Inputs, t: Targets, key: PRNGKeyArray) -> KernelFit:
-    return kernel_ridge(form.blank(len(z), jnp.ones(z.shape[1])), *shuffled(z, t, key))
+def _kernel_ridge(
+    form: Form, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
+) -> KernelFit:
+    return kernel_ridge(form.blank(len(z), jnp.ones(z.shape[1])), *shuffled(z, t, key), progress)
 
 
 def _held_out_error(training: Training) -> float:

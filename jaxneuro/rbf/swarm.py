@@ -65,7 +65,7 @@ class Swarm(FitMethod):
         """The paper's √(inputs + outputs) + m, at its largest m."""
         return round(math.sqrt(dim + outputs)) + 10
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> Training:
+    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
         if net.normalised:
             raise ValueError(
                 "A normalised network's units cannot be switched off: use another method."
@@ -80,7 +80,7 @@ class Swarm(FitMethod):
         affordable = _ROWS_TIMES_STEPS // (len(few_z) * (10 if self.weights == "lms" else 1))
         steps = int(self.steps or min(max(affordable, 100), 2500))
         state = self.method.init(box, key=swarm_key, steps=steps, start=start)
-        run = drive(self.method.system(box, steps), state, steps, record=True)
+        run = drive(self.method.system(box, steps), state, steps, record=True, progress=progress)
         net, gates = _decode(net, run.state.x)
         best = self._judge(net, gates, z, t, fit_key)
         if self.refine:

@@ -46,6 +46,7 @@ def study(key: PRNGKeyArray) -> Report:
         xscale="log",
         xlabel="change in the output (those under 1e-4 are not shown)",
         ylabel="pixels",
+        title=f"After perturbing the stored photograph by {GAMMA}",
     )
     ax.legend(fontsize="small")
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import as_real, cast
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.draws import fast_key, uniform
+from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
 
@@ -20,7 +21,7 @@ Columns = Float[Array, "dim particles"]  # the CPU vectorises best along the swa
 Values = Float[Array, " particles"]
 
 
-class SwarmState(eqx.Module):
+class SwarmState(Module):
     """A swarm between two rounds.
 
     Attributes:

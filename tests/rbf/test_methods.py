@@ -122,3 +122,11 @@ def test_a_least_squares_fit_is_differentiable_in_the_targets(curve, key, either
 
     # The fit is linear in y, so the gradient must rebuild the prediction.
     assert jax.grad(prediction)(y) @ y == pytest.approx(float(prediction(y)), rel=1e-3)
+
+
+@pytest.mark.parametrize("method", [rbf.LMS(epochs=3), rbf.Gradient(steps=90, patience=2)])
+def test_progress_reaches_the_end(method, key, capsys):
+    x = np.linspace(0, 1, 30)
+    jax.block_until_ready(rbf.fit(x, x, method, key=key, units=3, progress=True))
+    jax.effects_barrier()
+    assert "90/90" in capsys.readouterr().err
