@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +12,8 @@ import jax
 import jaxneuro as jn
 
 STUDY_NAMES = ("hopfield", "chaos-control", "sacpso-rbf", "fuzzy")
+_IMAGE_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
+_IMAGE_KINDS = "/".join(_IMAGE_SUFFIXES)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,26 +38,50 @@ class _OneLineParser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _OneLineParser(prog="jaxneuro", description=jn.__doc__)
+    parser.add_argument("--version", action="version", version=version("jaxneuro"))
     commands = parser.add_subparsers(required=True, metavar="{reproduce,tsp}")
 
     reproduce = commands.add_parser("reproduce", help="run the papers' experiments")
     reproduce.add_argument("study", nargs="?", choices=STUDY_NAMES, help="default: all of them")
     reproduce.add_argument(
-        "--out", type=Path, default="results", metavar="DIR", help="default: results"
+        "--out", type=_folder, default="results", metavar="DIR", help="default: results"
     )
     reproduce.set_defaults(command=_reproduce)
 
     tsp = commands.add_parser("tsp", help="find a tour for a TSPLIB file")
     tsp.add_argument("file", type=Path)
-    tsp.add_argument("--plot", type=Path, metavar="IMAGE", help="draw the tour into this file")
+    tsp.add_argument(
+        "--plot", type=_image, metavar="IMAGE", help=f"draw the tour into a {_IMAGE_KINDS} file"
+    )
     tsp.add_argument("--steps", type=int, help="steps to a run")
     tsp.add_argument("--restarts", type=int, help="runs to choose the best from")
     tsp.add_argument("--no-polish", action="store_true", help="keep the network's own tour")
     tsp.set_defaults(command=_tsp)
 
     for command in (reproduce, tsp):
-        command.add_argument("--seed", type=int, default=0, help="default: 0")
+        command.add_argument("--seed", type=_seed, default=0, help="default: 0")
     return parser
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
+    return int(text)
+
+
+def _folder(text: str) -> Path:
+    if Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"{text!r} is a file, not a folder")
+    return Path(text)
+
+
+def _image(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in _IMAGE_SUFFIXES or path.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a {_IMAGE_KINDS} file")
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {str(path.parent)!r}")
+    return path
 
 
 def _reproduce(options: argparse.Namespace) -> None:

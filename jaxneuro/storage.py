@@ -4,6 +4,7 @@ Loading builds only the classes listed here, from plain values. A stored class's
 are part of the format: changing them takes a new `FORMAT_VERSION` and a migration.
 """
 
+import collections
 import dataclasses
 import json
 import os
@@ -108,6 +109,9 @@ class _Writer:
             return {"class": _NAMES[type(node)], "fields": fields}
         if type(node) in (list, tuple):
             return {type(node).__name__: [self.encode(item) for item in node]}
+        if isinstance(node, tuple) and hasattr(node, "_fields"):
+            fields = {name: self.encode(getattr(node, name)) for name in node._fields}
+            return {"namedtuple": type(node).__name__, "fields": fields}
         if type(node) is dict:
             return {"dict": [[self.encode(key), self.encode(value)] for key, value in node.items()]}
         if callable(node) and hasattr(node, "__name__") and not isinstance(node, eqx.Module):
@@ -116,8 +120,8 @@ class _Writer:
                 name += "'"
             return {"function": name}
         raise ValueError(
-            f"A {type(node).__name__} cannot be saved: keep to jaxneuro's models and results, "
-            "arrays, numbers, dicts, lists and tuples."
+            f"A {type(node).__name__} cannot be saved: save the arrays that it was built from. "
+            "Networks, controllers, memories, maps, methods and results can be."
         )
 
     def _array(self, array: Any) -> dict[str, Any]:
@@ -146,6 +150,8 @@ def _decode(node: Any, stored: Any, functions: Mapping[str, Callable[..., Any]])
             return _build(
                 _CLASSES[name], {field: inner(fields[field]) for field in _fields(_CLASSES[name])}
             )
+        case {"namedtuple": name, "fields": fields}:
+            return collections.namedtuple(name, fields)(*map(inner, fields.values()))
         case {"list": items}:
             return list(map(inner, items))
         case {"tuple": items}:

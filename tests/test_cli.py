@@ -31,14 +31,33 @@ def test_tsp_on_real_instances(name, data, capsys):
     )
 
 
-@pytest.mark.parametrize("arguments", ["tsp missing.tsp", "tsp bad.tsp", "tps", "reproduce x", ""])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(
+            "",
+            "tps",
+            "reproduce x",
+            "reproduce --out bad.tsp",
+            "tsp missing.tsp",
+            "tsp bad.tsp",
+            "tsp .",
+        ),
+        *(
+            f"tsp good.tsp {x}"
+            for x in ("--plot a.pgf", "--plot no/a.png", f"--seed {10**30}", "--steps -1")
+        ),
+    ],
+)
 def test_a_mistake_gets_one_line(arguments, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "bad.tsp").write_text("1 2 3")
+    (tmp_path / "good.tsp").write_text(SQUARE)
     with pytest.raises(SystemExit) as exit:
         raise SystemExit(cli.main(arguments.split()))
     assert exit.value.code != 0
-    assert capsys.readouterr().err.count("\n") == 1
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("\n")) == ("", 1)
 
 
 def test_every_study_is_offered():

@@ -1,3 +1,4 @@
+import collections
 import json
 import os
 import pickle
@@ -84,3 +85,9 @@ def test_cut_off_foreign_and_newer_files_are_refused(tmp_path):
     described(version=2)
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         jn.load(path)
+
+
+def test_a_sweep_of_named_tuples_keeps_their_names(tmp_path):
+    pair = collections.namedtuple("Pair", "once twice")
+    jn.save(tmp_path / "pairs", jn.sweep(lambda a: pair(a, 2 * a), {"a": [1, 2]}))
+    assert jn.load(tmp_path / "pairs").values.twice.tolist() == [2, 4]

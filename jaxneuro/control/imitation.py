@@ -8,7 +8,7 @@ from jaxneuro import rbf
 from jaxneuro.control.controller import Memory, State, at_phase, inner
 from jaxneuro.control.ogy import OGY, in_float64
 from jaxneuro.core.arrays import Scalar
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import uniform
 
 
@@ -50,6 +50,7 @@ def imitate(
         units: The network's size; by default 8 for each coordinate.
         samples: Examples for each point of the target, drawn from where the teacher acts.
     """
+    require_key(key)
     if type(controller) is not OGY:
         raise ValueError(
             f"controller must come from ogy or from_data, not be a {type(controller).__name__}."

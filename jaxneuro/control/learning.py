@@ -14,7 +14,7 @@ from jaxneuro.control.controller import Memory, State
 from jaxneuro.control.ogy import OGY, in_float64, ogy
 from jaxneuro.control.targeting import Steering
 from jaxneuro.core.arrays import Scalar, cast, is_traced
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.maps import trajectory
@@ -92,6 +92,7 @@ def learn(
         optimizer: Any optax optimiser; by default Adam, with a cosine decay.
         progress: Show a progress bar.
     """
+    require_key(key)
     linear = ogy(map, parameter, target, max_perturbation=max_perturbation)
     units, horizon = require_count("units", units, 1), require_count("horizon", horizon, 1)
     steps = require_count("steps", steps, 1)

@@ -49,6 +49,11 @@ class OGY(Controller):
         p, acts = self.feedback(x)
         return jnp.where(acts, p, 0), memory
 
+    def act(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
+        """A traced controller cannot be refused, so one without gains makes its runs fail."""
+        p, memory = super().act(x, memory)
+        return jnp.where(jnp.isnan(self.gains).any(), jnp.nan, p), memory
+
     def extended(self, kind: Callable[..., Built], **more: Any) -> Built:
         """A controller that builds on this one."""
         own = {field.name: getattr(self, field.name) for field in dataclasses.fields(OGY)}

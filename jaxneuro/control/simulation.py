@@ -20,7 +20,7 @@ from jaxneuro.core.arrays import (
     is_traced,
     nan_unless,
 )
-from jaxneuro.core.checks import require_count, require_finite, require_positive
+from jaxneuro.core.checks import require_count, require_finite, require_key, require_positive
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.draws import fast_key, normal, uniform
 from jaxneuro.core.driver import drive
@@ -93,6 +93,7 @@ def simulate(
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
     """
+    require_key(key, optional=True)
     map, x0 = as_map(map), as_real(x0)
     if not isinstance(controller, Controller):
         if not map.parameters:

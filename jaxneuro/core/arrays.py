@@ -20,12 +20,24 @@ def as_real(value: Any) -> Any:
     computation's precision is known.
     """
     if isinstance(value, jax.Array):
+        _require_real(value)
         dtype = value.dtype if jnp.issubdtype(value.dtype, jnp.floating) else default_float()
         return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
     if isinstance(value, list | tuple) and is_traced(value):
         return as_real(jnp.asarray(value))
     array = np.asarray(value)
+    _require_real(array)
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def _require_real(array: Any) -> None:
+    remedies = {
+        "c": "use the real and imaginary parts as two coordinates",
+        "M": "convert dates to numbers, such as days since the first",
+        "m": "convert durations to numbers, such as seconds",
+    }
+    if remedy := remedies.get(getattr(array.dtype, "kind", "")):
+        raise ValueError(f"Expected real numbers, not {array.dtype}: {remedy}.")
 
 
 def as_parameter(value: Any) -> Any:

@@ -17,7 +17,7 @@ def require_count(name: str, value: Any, minimum: int = 0) -> int:
     if is_traced(value):
         raise ValueError(
             f"{name} sets the size of the computation, so it cannot be traced: "
-            "pass a Python int (a static argument under jit)."
+            "make it a static argument under jit, and loop over it in place of a sweep."
         )
     try:
         count = int(value) if isinstance(value, float) and value.is_integer() else value
@@ -27,6 +27,12 @@ def require_count(name: str, value: Any, minimum: int = 0) -> int:
     if not minimum <= count <= LARGEST_COUNT:
         raise ValueError(f"{name} must be between {minimum} and {LARGEST_COUNT:,}, not {count}.")
     return count
+
+
+def require_key(key: Any, optional: bool = False) -> None:
+    """Refuse a seed, or anything else, in place of a random key."""
+    if not isinstance(key, jax.Array | np.ndarray) and not (optional and key is None):
+        raise ValueError(f"key must be a JAX key such as jax.random.key(0), not {key!r}.")
 
 
 def require_finite(name: str, value: Any, remedy: str = "replace or drop it") -> None:

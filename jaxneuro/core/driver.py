@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import nan_unless, on_device, select, size_in_bytes
-from jaxneuro.core.checks import require_count, require_memory
+from jaxneuro.core.checks import require_count, require_key, require_memory
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.loop import repeat
 from jaxneuro.core.progress import ProgressBar
@@ -66,6 +66,7 @@ def run(
         >>> run(lambda x: x / 2, 8.0, 3).trace.tolist()
         [4.0, 2.0, 1.0]
     """
+    require_key(key, optional=True)
     system = as_system(system)
     steps, burn_in = require_count("steps", steps), require_count("burn_in", burn_in)
     require_count("burn_in + steps", burn_in + steps)

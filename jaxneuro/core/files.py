@@ -1,6 +1,7 @@
 """Writing a file so that it appears whole or not at all."""
 
 import contextlib
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -13,6 +14,9 @@ UNFINISHED = ".jaxneuro-unfinished-"
 @contextlib.contextmanager
 def atomically(path: Path) -> Iterator[IO[bytes]]:
     """A file that replaces `path` once the block ends without an error."""
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    path.parent.stat()  # so that a missing folder is reported by its own name
     draft = path.with_name(UNFINISHED + uuid.uuid4().hex)
     try:
         with draft.open("xb") as file:

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import all_finite, is_traced
+from jaxneuro.core.arrays import all_finite, is_traced, to_host
 from jaxneuro.core.checkpoint import Checkpoint
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.jobs import Job, digest, fingerprint, split
 from jaxneuro.core.result import Result, status_where
@@ -45,8 +45,9 @@ class Sweep(Result):
         import xarray
 
         def labelled(name: str, array: Any, leading: tuple[str, ...]) -> tuple[Any, np.ndarray]:
+            array = to_host(array)
             extra = [f"{name}_{axis}" for axis in range(array.ndim - len(leading))]
-            return (*leading, *extra), np.asarray(array)
+            return (*leading, *extra), array
 
         coords = {
             dim if axis.ndim == 1 else f"{dim}_values": labelled(dim, axis, (dim,))
@@ -92,6 +93,9 @@ def sweep(
         >>> sweep(lambda a, b: a * b, {"a": [1, 2], "b": [10, 20, 30]}).values.tolist()
         [[10, 20, 30], [20, 40, 60]]
     """
+    if not isinstance(grid, Mapping):
+        raise ValueError('grid must give the values of each argument by name: {"a": [1, 2]}.')
+    require_key(key, optional=True)
     coords = {name: _as_axis(name, values) for name, values in grid.items()}
     names = tuple(coords)
     if repeats is not None:
@@ -146,6 +150,9 @@ def _as_axis(name: str, values: Any) -> Any:
             f"grid[{name!r}] must be a list or array of one or more numbers, not {values!r}. "
             "Fix other arguments with functools.partial."
         )
+    held = jax.dtypes.canonicalize_dtype(axis.dtype)
+    if not is_jax and held.kind in "iu" and np.any(axis.astype(held) != axis):
+        raise ValueError(f"grid[{name!r}] does not fit {held}: pass floats, or turn x64 on.")
     return axis
 
 

@@ -1,7 +1,8 @@
 """Asking JAX whether it is tracing, and what a traced function has captured."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -20,6 +21,16 @@ def require_plain_call(what: str, remedy: str) -> None:
     """Refuse to trace work whose course depends on the values that it meets."""
     if not is_plain_call():
         raise ValueError(f"{what} cannot run under jit, vmap, grad or sweep; {remedy}.")
+
+
+@contextlib.contextmanager
+def advice_on_tracing(advice: str) -> Iterator[None]:
+    """Add a remedy to JAX's error if a user's function needs its input's concrete value."""
+    try:
+        yield
+    except jax.errors.JAXTypeError as error:
+        error.add_note(advice)
+        raise
 
 
 def hoist(fn: Callable[[Any], Any], argument: Any) -> tuple[Callable[..., Any], list[Array]]:

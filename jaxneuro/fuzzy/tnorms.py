@@ -183,7 +183,9 @@ def as_tnorm(tnorm: Any) -> TNorm:
     """A t-norm from its name, or from a function of two arrays."""
     if isinstance(tnorm, TNorm):
         return tnorm
-    if callable(tnorm) and not isinstance(tnorm, type):
+    if isinstance(tnorm, type):
+        raise ValueError(f"tnorm must be an instance, as in {tnorm.__name__}(), not a class.")
+    if callable(tnorm):
         return Custom(tnorm)
     require_choice("tnorm", tnorm, _NAMED)
     return _NAMED[tnorm]()

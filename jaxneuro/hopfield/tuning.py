@@ -12,7 +12,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import all_finite, is_real, on_device
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.driver import drive
 from jaxneuro.core.result import Result
 from jaxneuro.core.system import System
@@ -82,6 +82,7 @@ def tune(
             point that is returned.
         progress: Show a progress bar.
     """
+    require_key(key)
     problems = on_device([problems] if isinstance(problems, Problem) else list(problems))
     if len({_layout(problem) for problem in problems}) != 1:
         raise ValueError("problems must hold one or more problems, all of one kind and size.")

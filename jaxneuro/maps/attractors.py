@@ -97,8 +97,13 @@ def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attra
     period = jnp.where(periodic, argmin(~nearly) + 1, 0).astype(jnp.int32)
     # Shear alone stretches in proportion to time, which looks like an exponent of log(n) / n.
     chaotic = growth.largest > 3 * growth.error[0] + np.log(measured + 1) / measured
-    cases = {Motion.ESCAPED: ~run.ok, Motion.PERIODIC: periodic, Motion.CHAOTIC: chaotic}
-    motion = jnp.select(list(cases.values()), list(np.int32(list(cases))), np.int32(Motion.REGULAR))  # type: ignore[call-overload, arg-type]
+    motion: Any = np.int32(Motion.REGULAR)
+    for kind, holds in (
+        (Motion.CHAOTIC, chaotic),
+        (Motion.PERIODIC, periodic),
+        (Motion.ESCAPED, ~run.ok),
+    ):
+        motion = jnp.where(holds, np.int32(kind), motion)
     return Attractor(
         period, motion, growth.largest, lax.stop_gradient(run.state), status=run.status
     )

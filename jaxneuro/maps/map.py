@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxneuro.core.arrays import as_parameter, as_real, cast
 from jaxneuro.core.checks import require_choice, require_finite
 from jaxneuro.core.system import System
+from jaxneuro.core.tracing import advice_on_tracing
 
 ESCAPE_RADIUS = 1e30
 
@@ -30,7 +31,10 @@ class DiscreteMap(System):
     def step(self, x: Any) -> Array:
         """The next state, in the shape and dtype of `x`."""
         x = jnp.asarray(as_real(x))
-        following = jnp.asarray(cast(self, x.dtype).apply(x), x.dtype)
+        with advice_on_tracing(
+            "A map must be written in JAX: use jax.numpy, and jnp.where for if."
+        ):
+            following = as_real(jnp.asarray(cast(self, x.dtype).apply(x))).astype(x.dtype)
         if following.size != x.size:
             raise ValueError(
                 f"The map turned a state of shape {x.shape} into one of shape {following.shape}: "

@@ -8,18 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 from tqdm import tqdm
 
 from jaxneuro.core.arrays import as_real
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Status
 from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.maps.distinct import first_of_each, without_twins
 from jaxneuro.maps.map import DiscreteMap, as_map
 from jaxneuro.maps.orbits import Orbit, describe
 from jaxneuro.maps.shooting import Shooting
@@ -28,7 +26,6 @@ from jaxneuro.maps.trajectory import trajectory
 _ROUND = 8192  # seeds
 _ITERATIONS = 36
 _SAMPLE_STEPS = 2**17
-_SAME_ORBIT = 1e-7
 
 
 class Orbits(Orbit):
@@ -67,6 +64,7 @@ def periodic_orbits(
         max_seeds: Give up after so many seeds.
         progress: Show a count of the seeds tried and the orbits found.
     """
+    require_key(key)
     require_plain_call("periodic_orbits", "refine_orbit can be traced")
     map = as_map(map)
     x0 = map.prepare(x0)
@@ -112,11 +110,13 @@ def _search(
                 shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
             )
             points, ok = jax.device_get(compute(seeds, _ROUND))
-            known, found = len(found), _distinct(shooting, np.concatenate([found, points[ok]]))
+            known, found = len(found), np.concatenate([found, points[ok]])
+            found = found[first_of_each(shooting, found)]
             rounds += 1
             last_new = rounds if len(found) > known else last_new
             bar.set_postfix(orbits=len(found), refresh=False)
             bar.update(_ROUND)
+    found = without_twins(shooting, found)
     starts = np.lexsort(found.transpose(2, 0, 1)[::-1])[:, -1:]
     found = np.take_along_axis(found, (starts + np.arange(period))[..., None] % period, axis=1)
     orbits = _describe_all(shooting, found[np.argsort(-found[:, 0, 0])])
@@ -145,21 +145,3 @@ def _region(map: DiscreteMap, x0: Array, bounds: Any) -> tuple[Any, Any, Any]:
     explored = run.ok and len(np.unique(sample[-256:, 0])) > 128
     margin = np.where(explored & (upper > lower), 0, np.where(size > 1e-12, np.maximum(size, 1), 1))
     return sample, lower - margin, upper + margin
-
-
-def _distinct(shooting: Shooting, cycles: np.ndarray) -> np.ndarray:
-    """One of each cycle, whichever point it starts from."""
-    if len(cycles) == 0:
-        return cycles
-    scale, generic = (
-        np.asarray(shooting.scale),
-        np.random.default_rng(0).uniform(0.3, 1, (2, cycles.shape[2])),
-    )
-    offsets = np.asarray(shooting.map.difference(cycles, generic[0] * scale)) / scale  # type: ignore[arg-type]
-    signatures = np.sort(offsets @ generic[1], axis=1)
-    # Rounding removes nearly all repeats cheaply; the tree joins those that it split.
-    _, kept = np.unique(np.round(signatures / _SAME_ORBIT), axis=0, return_index=True)
-    pairs = KDTree(signatures[kept]).query_pairs(_SAME_ORBIT, p=np.inf, output_type="ndarray")
-    links = coo_array((np.ones(len(pairs)), pairs.T), shape=(len(kept), len(kept)))
-    _, firsts = np.unique(connected_components(links, directed=False)[1], return_index=True)
-    return cycles[kept[firsts]]

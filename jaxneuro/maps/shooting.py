@@ -38,7 +38,7 @@ class Shooting(System):
         run = drive(self, _Iterate(guess, jnp.ones((), guess.dtype)), iterations)
         points = run.state.points
         closed = self.done(run.state) & (self.size(self.gaps(points)) <= self.tolerance)
-        return points, closed & self._is_prime(points)
+        return points, closed & self.is_prime(points)
 
     def step(self, state: _Iterate) -> _Iterate:
         change = self.correction(state.points)
@@ -76,7 +76,8 @@ class Shooting(System):
         first = jnp.linalg.solve(identity - monodromy, drift)
         return jnp.sum(matrices * first, axis=2) + offsets
 
-    def _is_prime(self, points: Points) -> Bool[Array, ""]:
+    def is_prime(self, points: Points) -> Bool[Array, ""]:
+        """Whether the cycle has no shorter period."""
         period, prime = len(points), jnp.asarray(True)
         for shift in np.flatnonzero(period % np.arange(1, period) == 0) + 1:
             apart = self.map.difference(points, jnp.roll(points, shift, axis=0))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import cast
-from jaxneuro.core.checks import LARGEST_COUNT, require_count
+from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result
@@ -68,6 +68,7 @@ def minimize(
         >>> round(float(minimize(six_hump_camel(), key=jax.random.key(0)).value), 4)
         -1.0316
     """
+    require_key(key)
     method = default_method(problem) if method is None else method
     require_method(problem, method)
     restarts = method.default_restarts(problem) if restarts is None else restarts

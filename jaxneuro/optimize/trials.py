@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import cast
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated_batch
@@ -66,6 +66,7 @@ def trials(
         chunk_size: Runs computed together; by default, as many as suit the cache.
         progress: Show a progress bar.
     """
+    require_key(key)
     require_method(problem, method)
     steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
     runs = require_count("runs", runs, 1)
@@ -94,7 +95,7 @@ def require_method(problem: Problem, method: Method) -> None:
     if not isinstance(problem, Problem):
         raise ValueError(
             f"problem must come from jaxneuro.problems, not be a {type(problem).__name__}: "
-            "wrap a function in Box(fn, lower, upper), or in external if it is not written in JAX."
+            "call it, as in ten_cities(), or wrap your own in Box(fn, lower, upper) or external."
         )
     if not isinstance(method, Method):
         raise ValueError(f"method must be one such as Euler() or PSO(), not {method!r}.")

@@ -17,7 +17,8 @@ def control(
         raise ValueError("A plot needs one loop, simulated with record=True.")
     first = simulation.states.reshape(len(simulation.states), -1)[:, 0]
     series, label = (first, "x") if show == "state" else (simulation.perturbations, show)
-    ax = states(series, ax=ax, label=label, marker=".", markersize=3, linewidth=0.4)
+    width = 0.4 if len(first) <= 400 else 0  # more lines would merge into a block
+    ax = states(series, ax=ax, label=label, marker=".", markersize=3, linewidth=width)
     if start is not None:
         ax.axvline(start, color=ACCENT, linestyle="--", linewidth=1, label="switched on")
         legend(ax, loc="lower right")

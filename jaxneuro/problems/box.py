@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite
+from jaxneuro.core.tracing import advice_on_tracing
 from jaxneuro.problems.problem import Problem
 
 
@@ -65,7 +66,8 @@ class Box(Problem):
         x = jnp.asarray(as_real(x))
         if x.shape != self.lower.shape:
             raise ValueError(f"x has shape {x.shape}, but the box has {self.lower.shape}.")
-        value = jnp.asarray(self.fn(x))
+        with advice_on_tracing("Box needs a JAX function: for any other, use problems.external."):
+            value = jnp.asarray(self.fn(x))
         if value.size != 1:
             raise ValueError(
                 f"fn returned shape {value.shape} for one point: it must return one number."

@@ -1,7 +1,5 @@
 """Objectives written in plain Python."""
 
-import hashlib
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +12,7 @@ from jaxtyping import Array, Float
 from jaxneuro.core.arrays import as_parameter
 from jaxneuro.core.precision import exactly
 from jaxneuro.problems.box import Box
+from jaxneuro.problems.identity import identity
 
 
 class External(Box):
@@ -47,11 +46,8 @@ class _Callback:
         return id(self.fn)
 
     def __repr__(self) -> str:
-        """Names the function's code, so that a checkpoint can tell it from another."""
-        code = getattr(self.fn, "__code__", None)
-        text = repr((code.co_code, code.co_consts, code.co_names) if code else self.fn)
-        digest = hashlib.sha256(re.sub(r" at 0x\w+", "", text).encode())
-        return f"<external {digest.hexdigest()}>"
+        """Names the function, so that a checkpoint can tell it from another."""
+        return f"<external {identity(self.fn)}>"
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, ""]:
         # Callbacks run where x64 may be off, so each float64 travels as two 32-bit words.
@@ -62,5 +58,11 @@ class _Callback:
 
     def _evaluate(self, words: Any) -> np.ndarray:
         points = np.array(words).view(np.float64).reshape(-1, words.shape[-2])
-        values = np.array([np.asarray(self.fn(point), float).item() for point in points])
+        values = np.array([_one_number(self.fn(point)) for point in points])
         return values.view(np.uint32).reshape(*words.shape[:-2], 2)
+
+
+def _one_number(value: Any) -> float:
+    if value is None or np.size(value) != 1:
+        raise ValueError(f"fn must return one number for a point, not {value!r}.")
+    return float(np.asarray(value).item())

@@ -195,7 +195,8 @@ def require_matrix_fits(cities: int) -> None:
 
 def _as_points(coordinates: Any) -> Any:
     points = as_real(coordinates)
-    if points.ndim != 2 or not points.size:
+    is_transposed = points.ndim == 2 and len(points) <= 3 < points.shape[1]
+    if points.ndim != 2 or not points.size or is_transposed:
         raise ValueError(f"coordinates must have one row for each city, not shape {points.shape}.")
     require_finite("coordinates", points)
     return points

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, float_dtype
-from jaxneuro.core.checks import require_count, require_finite, require_memory
+from jaxneuro.core.checks import require_count, require_finite, require_key, require_memory
 from jaxneuro.core.precision import in_precision
 from jaxneuro.rbf.kernels import Kernel
 from jaxneuro.rbf.method import FitMethod, Training
@@ -66,6 +66,7 @@ def train(
     progress: bool = False,
 ) -> Training:
     """`fit`, with the loss history and a status beside the network."""
+    require_key(key)
     X, y = _checked(X, y)
     require_kernel(kernel, normalised)
     method = Projection() if method is None else method

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import as_real
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.maps import DiscreteMap, trajectory
 from jaxneuro.rbf.network import RBF
 
@@ -27,6 +27,7 @@ def delay_embed(series: Any, lags: int, *, delay: int = 1, horizon: int = 1) -> 
         ([[1.0, 2.0], [2.0, 3.0]], [3.0, 4.0])
     """
     series = as_real(series)
+    require_finite("series", series, "fill the gap, as with pandas' interpolate")
     offsets = require_count("delay", delay, 1) * np.arange(require_count("lags", lags, 1))
     ahead = offsets[-1] + require_count("horizon", horizon, 1)
     if series.ndim not in (1, 2) or len(series) <= ahead:
@@ -65,6 +66,7 @@ class DelayMap(DiscreteMap):
                 f"series has shape {series.shape}, but the network needs at least {length} rows "
                 f"of {channels} value(s), one row for each time."
             )
+        require_finite(f"series[-{length}:]", series[-length:], "fill the gap")
         return series[-length:].reshape(-1)
 
     def apply(self, x: Array) -> Array:
@@ -76,7 +78,10 @@ class DelayMap(DiscreteMap):
 def forecast(
     net: RBF, series: Any, steps: int, *, delay: int = 1
 ) -> Float[Array, "steps *outputs"]:
-    """Continue a series by feeding a network, fitted with `horizon=1`, its own forecasts."""
+    """Continue a series by feeding a network its own forecasts.
+
+    The network must have been fitted to `delay_embed` with this `delay` and with `horizon=1`.
+    """
     rolling = DelayMap(net, delay)
     trace = trajectory(rolling, rolling.start(series), steps).trace
     return trace[:, -net.bias.size :].reshape(len(trace), *net.bias.shape)

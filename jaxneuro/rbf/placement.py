@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin, safe_sqrt
@@ -22,6 +22,7 @@ _ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 
 def kmeans(X: Any, units: int, *, key: PRNGKeyArray, steps: int = 30) -> Float[Array, "units dim"]:
     """Cluster centres, by k-means++ and then Lloyd's steps, on at most 100 rows a centre."""
+    require_key(key)
     X = jnp.asarray(as_real(X))
     if X.ndim != 2 or not X.size:
         raise ValueError(f"X must have one row a sample, not shape {X.shape}.")

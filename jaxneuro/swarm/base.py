@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import as_real, cast
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import fast_key, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
@@ -90,6 +90,7 @@ class Swarm(Method):
             steps: The rounds over which schedules run; more may be told.
             start: A particle swarm's first positions, one to a row; by default, random.
         """
+        require_key(key)
         box = box if isinstance(box, Box) else Box(jnp.sum, *box)
         lower, upper = cast((box.lower, box.upper), box.dtype)
         shape = self.batch_size(len(lower)), len(lower)

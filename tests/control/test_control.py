@@ -206,3 +206,13 @@ def test_control_from_a_noisy_recording(shift, key, rng):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("build", [control.ogy, control.targeting])
+def test_a_traced_controller_with_no_orbit_fails_its_run(build):
+    def run(a):
+        henon = jn.maps.Henon(a)
+        controller = build(henon, "a", [0.6314, 0.1894], max_perturbation=0.1)
+        return control.simulate(henon, controller, [0.1, 0.1], 50, record=False)
+
+    assert jn.sweep(run, {"a": [1.3, 1.4]}).ok.tolist() == [False, True]

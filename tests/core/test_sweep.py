@@ -91,3 +91,8 @@ def test_progress_counts_points(capsys):
 def test_refusals(grid, options, message):
     with pytest.raises(ValueError, match=message):
         jn.sweep(lambda a: a * jnp.ones(10**6), grid, **options)
+
+
+def test_keys_among_the_values_reach_xarray(key):
+    result = jn.sweep(lambda a, key: {"a2": 2 * a, "key": key}, {"a": [1, 2]}, key=key)
+    assert result.to_xarray()["key"].shape == (2, 2)

@@ -2,6 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+import jaxneuro as jn
 from jaxneuro import maps
 from jaxneuro.maps import Motion, attractor_period
 
@@ -31,3 +32,8 @@ def test_ikedas_chaos_coexists_with_a_fixed_point():
     found = maps.basins(maps.Ikeda(), np.linspace(-1, 5, 30), np.linspace(-2, 5, 30))
     assert sorted(found.periods.tolist()) == [0, 1]
     assert found.ok.all()
+
+
+def test_the_whole_result_comes_out_of_jit():
+    found = jax.jit(lambda r: jn.maps.attractor_period(jn.maps.Logistic(r), 0.3))(3.5)
+    assert (found.period, found.motion) == (4, jn.maps.Motion.PERIODIC)

@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import jaxneuro as jn
 from jaxneuro import maps
 from jaxneuro.maps import Henon, Logistic, Map, OGYHenon, periodic_orbits, refine_orbit
 
@@ -107,3 +108,10 @@ def test_each_kind_of_bifurcation(system, parameter, guess, stop, kind, value):
     found = maps.locate_bifurcation(system, parameter, guess, stop)
     assert found.kind == kind
     np.testing.assert_allclose(found.value, value, rtol=1e-6)
+
+
+@pytest.mark.parametrize("period", [1, 2, 3, 4])
+def test_a_modulo_makes_no_twins(period, key):
+    cat = jn.maps.Map(lambda s: np.array([[2, 1], [1, 1]]) @ s % 1)
+    found = jn.maps.periodic_orbits(cat, period, [0.1, 0.2345], key=key)
+    assert len(found) == {1: 1, 2: 2, 3: 5, 4: 10}[period]  # from |det(A^p - 1)|
