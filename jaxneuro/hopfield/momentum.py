@@ -19,6 +19,7 @@ from jaxneuro.problems.sparse import SparseMatrix
 _LONGEST_STEP = 1.1
 _STIFFEST = 1.6  # dt × the fastest frequency; a linear network would turn unstable at 2
 _STEEPEST = 30.0
+_LARGE = 20_000  # variables
 
 
 class Momentum(Method):
@@ -55,7 +56,8 @@ class Momentum(Method):
         return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
 
     def default_restarts(self, problem: Any) -> int:
-        return 32
+        # Two cores then have 32 runs each, which takes hardly longer than 16.
+        return 64 if problem.neurons[0] <= _LARGE else 32
 
 
 class Motion(NamedTuple):
