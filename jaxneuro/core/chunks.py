@@ -19,7 +19,7 @@ from jaxneuro.core.arrays import size_in_bytes, to_host
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.compiling import compiled, compiler_options
-from jaxneuro.core.jobs import Form, Job, compiled_task, inspect, split, task
+from jaxneuro.core.jobs import Form, Job, inspect, split, task
 from jaxneuro.core.nesting import traced_task
 from jaxneuro.core.planning import Plan, shared_plan, traced_plan
 from jaxneuro.core.tracing import is_plain_call
@@ -132,7 +132,8 @@ def _on_devices(
 
 @functools.lru_cache(maxsize=128)
 def _for_one_device(form: Form, plan: Plan) -> Callable[..., PyTree]:
-    return compiled(compiled_task.trace(form.arrays, np.int32(0), form, plan, None))
+    whole = jax.jit(task, static_argnums=(2, 3, 4))
+    return compiled(whole.trace(form.arrays, np.int32(0), form, plan, None))
 
 
 @functools.lru_cache(maxsize=16)

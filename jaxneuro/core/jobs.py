@@ -95,9 +95,6 @@ def task(arrays: list[Array], first: Array, form: Form, plan: Plan, unit: str | 
     return jax.tree.map(lambda x: x.reshape(plan.task_size, *x.shape[2:]), stacked)
 
 
-compiled_task = jax.jit(task, static_argnums=(2, 3, 4))
-
-
 def fingerprint(form: Form) -> str:
     """A digest of what the job computes, the same in every process: its program and constants."""
     traced = jax.jit(lambda arrays, i: form.job(arrays).one(i)).trace(form.arrays, np.int32(0))

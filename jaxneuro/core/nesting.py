@@ -4,11 +4,12 @@ import functools
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxneuro.core.jobs import Form, compiled_task, each
+from jaxneuro.core.jobs import Form, each, task
 from jaxneuro.core.planning import Plan
 from jaxneuro.core.rules import Function, Moving, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist_all
@@ -16,11 +17,12 @@ from jaxneuro.core.tracing import hoist_all
 _LARGEST_FOLDED = 256  # entries
 
 
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))  # a bare `vmap` then compiles it only once
 def traced_task(arrays: list[Array], form: Form, plan: Plan, unit: str | None) -> PyTree:
     """Every item of a job, in one compiled loop."""
     # XLA would take seconds to work out, in its interpreter, what follows from a large constant.
     arrays = [lax.optimization_barrier(x) if x.size > _LARGEST_FOLDED else x for x in arrays]
-    whole = functools.partial(compiled_task, arrays, np.int32(0), form, plan, unit)
+    whole = functools.partial(task, arrays, jnp.int32(0), form, plan, unit)
     if plan.side_by_side is None or unit:
         return whole()
     closed, captured = hoist_all(whole)

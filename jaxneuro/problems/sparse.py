@@ -3,6 +3,7 @@
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -20,15 +21,17 @@ class _Slots(eqx.Module):
     columns: Int[Array, "slots rows"]
     values: Float[Array, "slots rows"]
 
-    def __matmul__(self, x: Array) -> Array:
-        def add(total: Array, slot: tuple[Array, Array]) -> tuple[Array, None]:
-            columns, values = slot
-            picked = x.at[columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            return total + widen(values, picked) * picked, None
 
-        # Written out, a batch's product is one pass; a lone vector's is not worth the compiling.
-        total = jnp.zeros((self.columns.shape[1], *x.shape[1:]), jnp.result_type(self.values, x))
-        return lax.scan(add, total, (self.columns, self.values), unroll=x.ndim > 1)[0]
+@jax.jit
+def _product(slots: _Slots, x: Array) -> Array:
+    def add(total: Array, slot: tuple[Array, Array]) -> tuple[Array, None]:
+        columns, values = slot
+        picked = x.at[columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        return total + widen(values, picked) * picked, None
+
+    # Written out, a batch's product is one pass; a lone vector's is not worth the compiling.
+    total = jnp.zeros((slots.columns.shape[1], *x.shape[1:]), jnp.result_type(slots.values, x))
+    return lax.scan(add, total, (slots.columns, slots.values), unroll=x.ndim > 1)[0]
 
 
 class SparseMatrix(eqx.Module):
@@ -78,7 +81,7 @@ class SparseMatrix(eqx.Module):
         return self.head.values.dtype
 
     def __matmul__(self, x: Float[Array, "size *lanes"]) -> Float[Array, "size *lanes"]:
-        return self._gathered(self.head @ x, self.overflow @ x)
+        return self._gathered(_product(self.head, x), _product(self.overflow, x))
 
     def __pow__(self, power: int) -> "SparseMatrix":
         """Each entry to this power."""

@@ -79,11 +79,26 @@ def test_vmaps_of_a_sweep_and_their_gradient_match_broadcasting(points, chunk_si
     np.testing.assert_allclose(slope, 3 * np.cos(np.outer(a, x)) @ x, rtol=1e-4)
 
 
-def test_a_rebuilt_network_does_not_compile_again(rng, compilations):
+def test_a_rebuilt_network_does_not_compile_again(rng, key, compilations):
     def build():
-        return jn.hopfield.Momentum().system(jn.problems.Quadratic(rng.normal(size=(6, 6))))
+        graph = jn.problems.max_cut([[0, 1], [1, 2]], rng.random(2))
+        network = jn.hopfield.Momentum().system(graph)
+        return network.energy(network.init(key))
 
     build()
     with compilations() as seen:
         build()
+    assert not seen
+
+
+@pytest.mark.parametrize("transform", [jax.vmap, lambda fn: jax.vmap(jax.grad(fn))])
+def test_bare_transformations_do_not_compile_again(transform, key, compilations):
+    def total(gain):
+        method = jn.hopfield.Euler(dt=gain / 5)
+        runs = jn.trials(jn.problems.ten_cities(), method, key=key, runs=8, steps=3)
+        return runs.state.sum() + last_state(gain).sum()
+
+    transform(total)(GAINS)
+    with compilations() as seen:
+        transform(total)(GAINS + 1)
     assert not seen
