@@ -124,9 +124,11 @@ def swarms(interface, runs, steps=1000, method=None):
 
 
 def evosax_runs(peer, start, box, runs, steps):
+    settings, ask, tell = peer.default_params, jax.jit(peer.ask), jax.jit(peer.tell)
+
     def step(state, key):
-        points, state = peer.ask(key, state, peer.default_params)
-        return peer.tell(key, points, box.values(points), state, peer.default_params)[0], None
+        points, state = ask(key, state, settings)
+        return tell(key, points, box.values(points), state, settings)[0], None
 
     def one(key):
         return jax.lax.scan(step, start(key), jax.random.split(key, steps))[0].best_fitness
