@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxneuro.control.controller import Controller, Memory, State, at_phase, inner, perturbed
 from jaxneuro.control.gains import Linearised, lqr_gains, ogy_gains, stabilises
-from jaxneuro.core.arrays import Scalar, as_parameter, is_traced
+from jaxneuro.core.arrays import Scalar, as_parameter, is_traced, nan_unless
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.precision import exactly, in_precision
 from jaxneuro.core.tracing import is_plain_call
@@ -48,11 +48,6 @@ class OGY(Controller):
     def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         p, acts = self.feedback(x)
         return jnp.where(acts, p, 0), memory
-
-    def act(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
-        """A traced controller cannot be refused, so one without gains makes its runs fail."""
-        p, memory = super().act(x, memory)
-        return jnp.where(jnp.isnan(self.gains).any(), jnp.nan, p), memory
 
     def extended(self, kind: Callable[..., Built], **more: Any) -> Built:
         """A controller that builds on this one."""
@@ -124,7 +119,8 @@ def from_linearised(
     # At this distance the quadratic term is twice the linear one, and the law can do no good.
     slopes = jnp.linalg.norm(jax.lax.stop_gradient(cycle.jacobians), axis=(1, 2))
     radii = 4 * slopes / jnp.maximum(jax.lax.stop_gradient(cycle.curvature), 1e-15)
-    return OGY(map, parameter, cycle.points, bound, jnp.where(ok, gains, jnp.nan), radii)
+    # A traced controller cannot be refused; a bound of NaN makes its runs fail instead.
+    return OGY(map, parameter, cycle.points, *nan_unless(ok, (bound, gains)), radii)
 
 
 @eqx.filter_jit
