@@ -1,5 +1,6 @@
 """Swarms: quality on BBOB, and speed, against pygmo, evosax and pycma."""
 
+import os
 from functools import cache, partial
 
 import jax
@@ -154,6 +155,21 @@ def evosax_clouds(runs, steps=1000):
     return evosax_runs(peer, start, box, runs, steps)
 
 
+def on_one_core(prepare):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    return prepare()
+
+
+def evosax_cases(name, swarms, work):
+    """XLA's own threads can slow a small step down, so the peer is tried without them too."""
+    cases = [Case(name, partial(swarms, 16), work, "evosax")]
+    if hasattr(os, "sched_setaffinity"):
+        cases.append(
+            Case("the same on one core", partial(on_one_core, cases[0].prepare), work, "evosax")
+        )
+    return cases
+
+
 def pygmo_swarm(steps=1000):
     import pygmo
 
@@ -177,13 +193,13 @@ def speed():
         "16 swarms of 128 on the 30-D Rosenbrock, 1,000 steps, float32",
         "evaluations",
         [*cases, Case("`SACPSO`, which has no peer", chaotic, many, comparable=False)],
-        [Case("evosax `PSO` under `jit(vmap(scan))`", partial(evosax_swarms, 16), many, "evosax")],
+        evosax_cases("evosax `PSO` under `jit(vmap(scan))`", evosax_swarms, many),
     )
     yield compare(
         "The same by CMA-ES",
         "evaluations",
         [Case("`CMA`", partial(swarms, "plain", 16, method=CMA(128)), many)],
-        [Case("evosax `CMA_ES`", partial(evosax_clouds, 16), many, "evosax")],
+        evosax_cases("evosax `CMA_ES`", evosax_clouds, many),
     )
     yield compare(
         "One swarm of 128 on the 30-D Rosenbrock, 1,000 steps",
