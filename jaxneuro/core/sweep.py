@@ -150,9 +150,10 @@ def _as_axis(name: str, values: Any) -> Any:
             f"grid[{name!r}] must be a list or array of one or more numbers, not {values!r}. "
             "Fix other arguments with functools.partial."
         )
-    held = jax.dtypes.canonicalize_dtype(axis.dtype)
-    if not is_jax and held.kind in "iu" and np.any(axis.astype(held) != axis):
-        raise ValueError(f"grid[{name!r}] does not fit {held}: pass floats, or turn x64 on.")
+    if not is_jax and axis.dtype.kind in "iu":
+        held = jax.dtypes.canonicalize_dtype(axis.dtype)
+        if np.any(axis.astype(held) != axis):
+            raise ValueError(f"grid[{name!r}] does not fit {held}: pass floats, or turn x64 on.")
     return axis
 
 

@@ -96,3 +96,9 @@ def test_refusals(grid, options, message):
 def test_keys_among_the_values_reach_xarray(key):
     result = jn.sweep(lambda a, key: {"a2": 2 * a, "key": key}, {"a": [1, 2]}, key=key)
     assert result.to_xarray()["key"].shape == (2, 2)
+
+
+def test_an_axis_may_hold_keys(key):
+    keys = jax.random.split(key, 3)
+    found = jn.sweep(lambda seed: jax.random.bits(seed), {"seed": keys}).values
+    assert found.tolist() == [int(jax.random.bits(k)) for k in keys]
