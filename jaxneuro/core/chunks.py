@@ -18,7 +18,7 @@ from tqdm import tqdm
 from jaxneuro.core.arrays import size_in_bytes, to_host
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_memory
-from jaxneuro.core.compiling import compiled, compiler_options
+from jaxneuro.core.compiling import compiler_options, lowered
 from jaxneuro.core.jobs import Form, Job, inspect, split, task
 from jaxneuro.core.nesting import traced_task
 from jaxneuro.core.planning import Plan, shared_plan, traced_plan
@@ -133,7 +133,8 @@ def _on_devices(
 @functools.lru_cache(maxsize=128)
 def _for_one_device(form: Form, plan: Plan) -> Callable[..., PyTree]:
     whole = jax.jit(task, static_argnums=(2, 3, 4))
-    return compiled(whole.trace(form.arrays, np.int32(0), form, plan, None))
+    traced = whole.trace(form.arrays, np.int32(0), form, plan, None)
+    return lowered(traced).compile(compiler_options())
 
 
 @functools.lru_cache(maxsize=16)

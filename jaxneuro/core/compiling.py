@@ -29,13 +29,8 @@ def compiler_options() -> dict[str, Any]:
     return known
 
 
-def compiled(traced: Any) -> Callable[..., Any]:
-    """Compile a traced function with those options."""
-    return lowered(traced).compile(compiler_options())
-
-
 def lowered(traced: Any) -> Any:
-    """With x64 on, or JAX could not lower the `argmax` of a part that was traced in float64."""
+    """Lower with x64 on; otherwise JAX fails on the `argmax` of a part traced in float64."""
     with jax.enable_x64(True):
         return traced.lower()
 

@@ -56,7 +56,7 @@ class Momentum(Method):
         return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
 
     def default_restarts(self, problem: Any) -> int:
-        # Two cores then have 32 runs each, which takes hardly longer than 16.
+        # Two cores then have 32 runs each, which vectorise better than 16.
         return 64 if problem.neurons[0] <= _LARGE else 32
 
 

@@ -50,8 +50,9 @@ def fit(
         >>> round(float(fit(x, x**2, key=jax.random.key(0))(2.0)), 2)
         4.0
     """
-    form: Any = {"units": units, "kernel": kernel, "normalised": normalised}
-    return train(X, y, method, key=key, progress=progress, **form).net
+    return train(
+        X, y, method, key=key, units=units, kernel=kernel, normalised=normalised, progress=progress
+    ).net
 
 
 def train(
