@@ -2,9 +2,11 @@ import csv
 
 import pytest
 
+import jaxneuro as jn
 from jaxneuro import cli
 from jaxneuro.problems import read_tsplib
 from jaxneuro.studies import STUDIES, sacpso_rbf
+from jaxneuro.studies.report import Report, Row
 
 SQUARE = "DIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 9 9\n3 0 9\n4 9 0"
 
@@ -88,3 +90,18 @@ def test_reproduce_writes_a_table_and_figures(study, quantity, measured, tmp_pat
     assert rows[quantity].startswith(measured)
     assert quantity in capsys.readouterr().out
     assert list(tmp_path.glob(f"{study}-*.png"))
+
+
+@pytest.mark.parametrize("name", ["study.csv", "study-figure.png"])
+def test_a_study_replaces_only_its_own_files(name, tmp_path):
+    def write(measured):
+        figures = {"figure": jn.plot.panels()[0]}
+        Report("", [Row("gain", "1", measured)], [], figures).write(tmp_path, "study")
+
+    write("2")
+    write("3")
+    assert "gain,1,3" in (tmp_path / "study.csv").read_text()
+    (tmp_path / name).write_text("quantity,paper,measured\nmine,1,2\n")
+    with pytest.raises(ValueError, match=f"{name} is not this study's own"):
+        write("4")
+    assert "mine" in (tmp_path / name).read_text()

@@ -15,14 +15,17 @@ from jaxtyping import Array, PyTree
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
-from jaxneuro.core.arrays import size_in_bytes, to_host
+from jaxneuro.core.arrays import size_in_bytes
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.compiling import compiler_options, lowered
+from jaxneuro.core.gathering import Gathered
 from jaxneuro.core.jobs import Form, Job, inspect, split, task
 from jaxneuro.core.nesting import traced_task
 from jaxneuro.core.planning import Plan, shared_plan, traced_plan
 from jaxneuro.core.tracing import is_plain_call
+
+Take = Callable[[int, PyTree], None]
 
 
 def compute(
@@ -57,54 +60,23 @@ def compute(
     plan = shared_plan(usage, count, job.lanes, chunk_size, item_bytes, reports, len(devices))
     if plan.task_size == count and axes == (count,) and not (reports or devices):
         return _for_one_device(form, plan)(arrays, np.int32(0))
+    where = functools.partial(_on_devices, tuple(devices)) if devices else _on_cores
+    stretch = plan.task_size * max(len(devices), 1)
     with tqdm(total=count, unit=unit, disable=not progress) as bar:
-        results = _Results(item, count, checkpoint, bar)
-        if devices:
-            _on_devices(arrays, form, plan, tuple(devices), results)
-        else:
-            _on_cores(arrays, form, plan, results)
-    return results.laid_out(axes)
+        gathered = Gathered(item, count, checkpoint, bar)
+        if checkpoint and checkpoint.in_doubt:
+            where(arrays, form, plan, gathered.spot_checks(stretch), gathered.confirm)
+            checkpoint.accept()
+        where(arrays, form, plan, gathered.missing(stretch), gathered.add)
+    return gathered.laid_out(axes)
 
 
-class _Results:
-    """Every item, gathered in host memory."""
-
-    def __init__(self, item: PyTree, count: int, checkpoint: Checkpoint | None, bar: tqdm) -> None:
-        self._likes, self._structure = jax.tree.flatten(item)
-        self._wholes = [_aligned_empty((count, *like.shape), like.dtype) for like in self._likes]
-        self._known, self._checkpoint, self._bar = np.zeros(count, bool), checkpoint, bar
-        for first, pieces in checkpoint.read() if checkpoint else ():
-            self._place(first, pieces)
-
-    def missing(self, size: int) -> list[int]:
-        """The first item of each stretch of this size that is not yet complete."""
-        return [i for i in range(0, len(self._known), size) if not self._known[i : i + size].all()]
-
-    def add(self, first: int, part: PyTree) -> None:
-        pieces = [to_host(leaf)[: len(self._known) - first] for leaf in jax.tree.leaves(part)]
-        if self._checkpoint:
-            self._checkpoint.write(first, pieces)
-        self._place(first, pieces)
-
-    def laid_out(self, axes: tuple[int, ...]) -> PyTree:
-        shaped = [whole.reshape(axes + whole.shape[1:]) for whole in self._wholes]
-        return jax.tree.unflatten(self._structure, map(_to_device, shaped, self._likes))
-
-    def _place(self, first: int, pieces: list[np.ndarray]) -> None:
-        rows = slice(first, first + len(pieces[0]))
-        for whole, piece in zip(self._wholes, pieces, strict=True):
-            whole[rows] = piece.view(whole.dtype)  # a file does not know bfloat16
-        self._bar.update(int(np.count_nonzero(~self._known[rows])))
-        self._known[rows] = True
-
-
-def _on_cores(arrays: list[Array], form: Form, plan: Plan, results: _Results) -> None:
-    firsts = results.missing(plan.task_size)
+def _on_cores(arrays: list[Array], form: Form, plan: Plan, firsts: list[int], take: Take) -> None:
     run: Any = firsts and _for_one_device(form, plan)
 
     def work(first: int) -> None:
         with jax.enable_x64(form.x64):  # the flag is local to a thread
-            results.add(first, run(arrays, np.int32(first)))
+            take(first, run(arrays, np.int32(first)))
 
     pool = ThreadPoolExecutor(plan.workers)
     try:
@@ -122,12 +94,17 @@ def _blas() -> ThreadpoolController:
 
 
 def _on_devices(
-    arrays: list[Array], form: Form, plan: Plan, devices: tuple[Any, ...], results: _Results
+    devices: tuple[Any, ...],
+    arrays: list[Array],
+    form: Form,
+    plan: Plan,
+    firsts: list[int],
+    take: Take,
 ) -> None:
     run, everywhere = _for_devices(form, plan, devices)
     arrays = [jax.make_array_from_callback(x.shape, everywhere, x.__getitem__) for x in arrays]
-    for first in results.missing(plan.task_size * len(devices)):
-        results.add(first, run(arrays, np.int32(first)))
+    for first in firsts:
+        take(first, run(arrays, np.int32(first)))
 
 
 @functools.lru_cache(maxsize=128)
@@ -153,21 +130,3 @@ def _for_devices(
         return jax.tree.map(lambda x: x.reshape(len(devices) * plan.task_size, *x.shape[2:]), parts)
 
     return jax.jit(tasks, out_shardings=everywhere, compiler_options=compiler_options()), everywhere
-
-
-def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Memory on a 64-byte boundary, which JAX adopts on the CPU without a copy."""
-    if jnp.issubdtype(dtype, jax.dtypes.prng_key):
-        data = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(shape, dtype))
-        shape, dtype = data.shape, data.dtype
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.empty(size + 64, np.uint8)
-    offset = -raw.ctypes.data % 64
-    return raw[offset : offset + size].view(dtype).reshape(shape)
-
-
-def _to_device(array: np.ndarray, like: jax.ShapeDtypeStruct) -> Array:
-    if jnp.issubdtype(like.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(jnp.asarray(array), dtype=like.dtype)
-    with jax.enable_x64(True):  # keep the dtype that the job chose
-        return jax.device_put(array, may_alias=True)

@@ -114,7 +114,7 @@ def sweep(
         job,
         shape,
         devices=_as_devices(devices),
-        checkpoint=None if checkpoint is None else Checkpoint(checkpoint, _identity(job, coords)),
+        checkpoint=None if checkpoint is None else Checkpoint(checkpoint, *_identity(job, coords)),
         chunk_size=chunk_size,
         progress=progress,
         unit="point",
@@ -134,12 +134,12 @@ def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
     return chosen
 
 
-def _identity(job: "_Points", coords: dict[str, Any]) -> dict[str, str]:
+def _identity(job: "_Points", coords: dict[str, Any]) -> tuple[str, str, str]:
     function = fingerprint(split(job)[1]) + digest(eqx.filter(job.fn, eqx.is_array))
     grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(
         list(coords.values())
     )
-    return {"grid": grid, "key": digest(job.key), "function, precision or version of JAX": function}
+    return grid, digest(job.key), function
 
 
 def _as_axis(name: str, values: Any) -> Any:

@@ -1,12 +1,16 @@
 """What a study hands back, and how it is printed and written."""
 
 import csv
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from scipy.stats import binomtest
 
+from jaxneuro.core.files import atomically
+
+_PNG_HEADER = 24  # bytes, which end with the width and the height
 LOST = "lost"  # the papers' tables did not survive in the copies that we have
 
 
@@ -35,14 +39,32 @@ class Report:
         return "\n".join([self.title, "", *lines, "", *self.remarks])
 
     def write(self, folder: Path, name: str) -> list[Path]:
-        """Write `name.csv` and a PNG for each figure, and return their paths."""
-        paths = [folder / f"{name}.csv"]
-        with paths[0].open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([Row._fields, *self.rows])
+        """Write `name.csv` and a PNG for each figure, and return their paths.
+
+        Only what an earlier run wrote is replaced; if anything else is in the way, nothing is.
+        """
+        table = io.StringIO()
+        csv.writer(table).writerows([Row._fields, *self.rows])
+        contents = {folder / f"{name}.csv": table.getvalue().encode()}
         for label, figure in self.figures.items():
-            paths.append(folder / f"{name}-{label}.png")
-            figure.savefig(paths[-1], dpi=130)
-        return paths
+            image = io.BytesIO()
+            figure.savefig(image, format="png", dpi=130)
+            contents[folder / f"{name}-{label}.png"] = image.getvalue()
+        for path, content in contents.items():
+            if path.exists() and _outline(path.read_bytes()) != _outline(content):
+                raise ValueError(f"{path} is not this study's own: move it, or pass another --out.")
+        for path, content in contents.items():
+            with atomically(path) as file:
+                file.write(content)
+        return list(contents)
+
+
+def _outline(content: bytes) -> object:
+    """What stays the same from one run to the next, whatever is measured."""
+    if content.startswith(b"\x89PNG"):
+        return content[:_PNG_HEADER], b"Software\0Matplotlib" in content
+    rows = csv.reader(content.decode(errors="replace").splitlines())
+    return [(row[:2], len(row)) for row in rows]
 
 
 def rate(successes: int, runs: int) -> str:

@@ -118,6 +118,12 @@ def test_other_files_are_left_alone(tmp_path, key):
     assert os.listdir(tmp_path) == ["notes.txt"]
 
 
+def test_a_fresh_volume_serves_as_a_checkpoint(tmp_path, key):
+    (tmp_path / "lost+found").mkdir()
+    (tmp_path / ".DS_Store").touch()
+    assert jn.sweep(noisy, GRID, key=key, checkpoint=tmp_path).ok.all() and parts(tmp_path)
+
+
 def test_kills_change_nothing(tmp_path, rng, thorough):
     folder = tmp_path / "killed"
     for attempt in range(20 if thorough else 3):

@@ -1,0 +1,116 @@
+"""The file format's own names for the classes that it holds, and for their fields.
+
+Stored names never change. A class or an attribute that is renamed is only looked up differently
+here. A field that is added takes a new `FORMAT_VERSION`, a migration and a fixture.
+"""
+
+from typing import NamedTuple
+
+from jaxneuro import control, fuzzy, hopfield, maps, optimize, rbf, swarm
+from jaxneuro.control import controller
+from jaxneuro.core.driver import Run
+from jaxneuro.core.sweep import Sweep
+from jaxneuro.fuzzy import tnorms
+from jaxneuro.hopfield import adaptive, mean_field, momentum, transient_chaos
+from jaxneuro.rbf import scaling
+from jaxneuro.swarm import cma, pso, sacpso
+
+FORMAT_VERSION = 2
+
+
+class Kind(NamedTuple):
+    """A class that can be stored, and the attribute behind each stored field."""
+
+    cls: type
+    attributes: dict[str, str]
+
+
+def kind(cls: type, fields: str = "", /, **renamed: str) -> Kind:
+    """`fields` are stored under their attributes' names; the others are `stored="attribute"`."""
+    return Kind(cls, {name: name for name in fields.split()} | renamed)
+
+
+_CONTROLLER = "map parameter target max_perturbation"
+_OGY = f"{_CONTROLLER} gains radii"
+_ORBIT = "status points multipliers eigenvectors residual"
+_PSO = "particles w c1 c2 w_end c1_end c2_end max_velocity topology"
+
+KINDS: dict[str, Kind] = {
+    "control.ClosedLoop": kind(control.ClosedLoop, "map controller"),
+    "control.Custom": kind(controller.Custom, f"{_CONTROLLER} fn"),
+    "control.Imitation": kind(control.Imitation, f"{_OGY} nets whitening at_target"),
+    "control.Learnt": kind(control.Learnt, f"{_OGY} net box"),
+    "control.LocalModel": kind(
+        control.LocalModel, "status point jacobian effect curvature residual"
+    ),
+    "control.OGY": kind(control.OGY, _OGY),
+    "control.Pyragas": kind(control.Pyragas, f"{_CONTROLLER} gain period coordinate"),
+    "control.Simulation": kind(
+        control.Simulation, "status states perturbations state capture_time effort held losses"
+    ),
+    "control.Targeting": kind(control.Targeting, f"{_OGY} kicks horizon"),
+    "core.Run": kind(Run, "status state trace steps"),
+    "core.Sweep": kind(Sweep, "status values dims coords"),
+    "fuzzy.Custom": kind(fuzzy.Custom, "fn residuum"),
+    "fuzzy.Godel": kind(fuzzy.Godel),
+    "fuzzy.Hamacher": kind(fuzzy.Hamacher, "p"),
+    "fuzzy.Lukasiewicz": kind(fuzzy.Lukasiewicz),
+    "fuzzy.Memory": kind(fuzzy.Memory, "weights threshold tnorm dual shape"),
+    "fuzzy.Product": kind(fuzzy.Product),
+    "fuzzy.Projection": kind(fuzzy.Projection, "patterns tnorm dual mask shape"),
+    "fuzzy.Settled": kind(fuzzy.Settled, "status state steps"),
+    "fuzzy.Zadeh": kind(tnorms.Zadeh),
+    "hopfield.Adaptive": kind(hopfield.Adaptive, "activation"),
+    "hopfield.Bits": kind(mean_field.Bits, "u time"),
+    "hopfield.Edges": kind(mean_field.Edges, "u v prices time jitter"),
+    "hopfield.Euler": kind(hopfield.Euler, "activation dt spread"),
+    "hopfield.Fourier": kind(hopfield.Fourier, "mu0 mu1 mu2 alpha1 alpha2"),
+    "hopfield.Inhibited": kind(transient_chaos.Inhibited, "y z"),
+    "hopfield.MeanField": kind(hopfield.MeanField, "hot cold activation"),
+    "hopfield.Momentum": kind(hopfield.Momentum, "activation dt coupling"),
+    "hopfield.Motion": kind(momentum.Motion, "x y time steepness"),
+    "hopfield.Sigmoid": kind(hopfield.Sigmoid, "mu0"),
+    "hopfield.Striding": kind(adaptive.Striding, "u stride heading"),
+    "hopfield.TransientChaos": kind(hopfield.TransientChaos, "activation k gain bias z0 beta"),
+    "hopfield.Tuned": kind(hopfield.Tuned, "status method losses"),
+    "maps.Attractor": kind(maps.Attractor, "status period motion exponent state"),
+    "maps.Basins": kind(maps.Basins, "status x y labels attractors periods"),
+    "maps.Bifurcation": kind(maps.Bifurcation, "status value kind orbit"),
+    "maps.Cascade": kind(maps.Cascade, "status values"),
+    "maps.Diagram": kind(maps.Diagram, "status parameter values points"),
+    "maps.Henon": kind(maps.Henon, "a b"),
+    "maps.Ikeda": kind(maps.Ikeda, "u"),
+    "maps.Logistic": kind(maps.Logistic, "r"),
+    "maps.Lozi": kind(maps.Lozi, "a b"),
+    "maps.Map": kind(maps.Map, "fn values"),
+    "maps.OGYHenon": kind(maps.OGYHenon, "a b"),
+    "maps.Orbit": kind(maps.Orbit, _ORBIT),
+    "maps.Orbits": kind(maps.Orbits, f"{_ORBIT} exhausted"),
+    "maps.Spectrum": kind(maps.Spectrum, "status exponents error state"),
+    "maps.Standard": kind(maps.Standard, "K"),
+    "maps.Tinkerbell": kind(maps.Tinkerbell, "a b c d"),
+    "optimize.Solution": kind(optimize.Solution, "status x value unpolished repaired history"),
+    "optimize.Trials": kind(optimize.Trials, "status x value valid state history"),
+    "rbf.DelayMap": kind(rbf.DelayMap, "net delay"),
+    "rbf.Gradient": kind(
+        rbf.Gradient, "optimizer learning_rate steps batch_size validation patience"
+    ),
+    "rbf.LMS": kind(rbf.LMS, "rate epochs normalised neighbours shuffle"),
+    "rbf.LeastSquares": kind(rbf.LeastSquares, "penalty criterion overlap neighbours"),
+    "rbf.Projection": kind(rbf.Projection, "learning_rate steps"),
+    "rbf.RBF": kind(rbf.RBF, "centres widths scales weights bias inputs outputs kernel normalised"),
+    "rbf.Standardiser": kind(scaling.Standardiser, "mean spread"),
+    "rbf.Swarm": kind(rbf.Swarm, "method steps fitness weights refine"),
+    "rbf.Training": kind(rbf.Training, "status net losses validation_losses"),
+    "swarm.CMA": kind(swarm.CMA, "particles sigma"),
+    "swarm.Cloud": kind(cma.Cloud, "mean sigma root sigma_path shape_path rounds record idle"),
+    "swarm.Flock": kind(sacpso.Flock, "particles values spread stagnant phase proposal"),
+    "swarm.Generation": kind(cma.Generation, "cloud draws values told"),
+    "swarm.PSO": kind(swarm.PSO, _PSO),
+    "swarm.Particles": kind(pso.Particles, "x velocity best best_value"),
+    "swarm.Proposal": kind(sacpso.Proposal, "points velocities owners"),
+    "swarm.SACPSO": kind(
+        swarm.SACPSO, f"{_PSO} alpha stagnation tie schedules chaos mutation crossover"
+    ),
+    "swarm.SwarmState": kind(swarm.SwarmState, "x value lower upper round rounds key memory"),
+}
