@@ -17,17 +17,28 @@ def as_real(value: Any) -> Any:
     """Return `value` as a float array, keeping float32 where the caller chose it.
 
     Anything that is not yet a JAX array stays in NumPy, so no digit is lost before the
-    computation's precision is known.
+    computation's precision is known. Half precision is widened, and a masked entry becomes NaN.
     """
     if isinstance(value, jax.Array):
         _require_real(value)
-        dtype = value.dtype if jnp.issubdtype(value.dtype, jnp.floating) else default_float()
+        dtype = value.dtype if value.dtype in (np.float32, np.float64) else default_float()
         return value if value.dtype == dtype and not value.weak_type else value.astype(dtype)
     if isinstance(value, list | tuple) and is_traced(value):
         return as_real(jnp.asarray(value))
-    array = np.asarray(value)
+    array = np.asarray(unmasked(value))
     _require_real(array)
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def unmasked(value: Any) -> Any:
+    """`value` with NaN for each masked entry, which `np.asarray` would silently expose."""
+    if isinstance(value, list | tuple) and any(map(_has_mask, value)):
+        return [unmasked(row) for row in value]
+    return np.where(value.mask, np.nan, value.data) if _has_mask(value) else value
+
+
+def _has_mask(value: Any) -> bool:
+    return np.ma.isMaskedArray(value) and np.ma.is_masked(value)
 
 
 def _require_real(array: Any) -> None:

@@ -15,6 +15,9 @@ from jaxneuro.core.tracing import is_plain_call
 
 Outcome = TypeVar("Outcome")
 
+_VISIBLE = 1e-3  # share of a range
+_MOST_MERGED = 0.05
+
 
 def in_precision(
     dtype: DTypeLike, like: Any, compute: Callable[..., Outcome], *arguments: Any
@@ -58,7 +61,39 @@ def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
 
     with jax.enable_x64(True):
         result = precise() if x64 or is_plain_call() else kept_in_float64(precise)
-    # With x64 off, JAX would round a float64 array at its next use; NumPy does not.
-    if x64 or is_traced(result):
-        return result
-    return jax.tree.map(lambda x: np.asarray(x) if is_real(x) else x, result)
+    return result if x64 or is_traced(result) else with_all_digits(result)
+
+
+def with_all_digits(tree: Outcome) -> Outcome:
+    """Move 64-bit arrays to NumPy: with x64 off, JAX would round them at their next use."""
+
+    def is_wide(leaf: Any) -> bool:
+        return is_real(leaf) or (eqx.is_array(leaf) and leaf.dtype in (np.int64, np.complex128))
+
+    return jax.tree.map(lambda x: np.asarray(x) if is_wide(x) else x, tree)
+
+
+def rounding_to_float32(values: Any) -> np.ndarray:
+    """How far float32 would move each of these NumPy values; infinite beyond its range."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.abs(np.asarray(values).astype(np.float32) - values)
+
+
+def blurred_by_float32(values: Any) -> bool:
+    """Whether float32 would merge these values, or move them by a visible share of their range.
+
+    Each column is judged by itself. The few collisions of a dense random sample do not count.
+    """
+    if not isinstance(values, np.ndarray) or values.dtype != np.float64 or x64_enabled():
+        return False
+    for column in values.reshape(len(values), -1).T:
+        distinct = np.unique(column[np.isfinite(column)])
+        if len(distinct) < 2:
+            continue
+        if rounding_to_float32(distinct).max() > _VISIBLE * np.ptp(distinct):
+            return True
+        merged = np.diff(distinct.astype(np.float32)) == 0
+        merged &= np.diff(distinct) > 1e-14 * np.abs(distinct[1:])  # more than their own rounding
+        if merged.mean() > _MOST_MERGED:
+            return True
+    return False

@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import all_finite, is_traced, to_host
+from jaxneuro.core.arrays import all_finite, is_traced, to_host, unmasked, x64_enabled
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.jobs import Job, digest, fingerprint, split
+from jaxneuro.core.precision import blurred_by_float32, with_all_digits
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.tracing import require_plain_call
 
@@ -44,20 +45,30 @@ class Sweep(Result):
         """A `DataArray` if the function returned one array, else a `Dataset`."""
         import xarray
 
+        taken = set(self.dims)
+
+        def unique(name: str) -> str:
+            while name in taken:
+                name += "_result"
+            taken.add(name)
+            return name
+
         def labelled(name: str, array: Any, leading: tuple[str, ...]) -> tuple[Any, np.ndarray]:
             array = to_host(array)
-            extra = [f"{name}_{axis}" for axis in range(array.ndim - len(leading))]
+            extra = [unique(f"{name}_{axis}") for axis in range(array.ndim - len(leading))]
             return (*leading, *extra), array
 
         coords = {
-            dim if axis.ndim == 1 else f"{dim}_values": labelled(dim, axis, (dim,))
+            dim if axis.ndim == 1 else unique(f"{dim}_values"): labelled(dim, axis, (dim,))
             for dim, axis in self.coords.items()
         }
-        variables = {}
-        for path, leaf in jax.tree.leaves_with_path(self.values):
-            name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
-            name = f"{name}_result" if name in coords else name
-            variables[name] = labelled(name, leaf, self.dims)
+        leaves = [
+            (jax.tree_util.keystr(path, simple=True, separator=".") or "value", leaf)
+            for path, leaf in jax.tree.leaves_with_path(self.values)
+        ]
+        # Outputs whose own names are free claim them first.
+        named = {unique(name): leaf for name, leaf in sorted(leaves, key=lambda x: x[0] in taken)}
+        variables = {name: labelled(name, leaf, self.dims) for name, leaf in named.items()}
         dataset = xarray.Dataset(variables, coords)
         return dataset[next(iter(variables))] if eqx.is_array(self.values) else dataset
 
@@ -79,7 +90,8 @@ def sweep(
 
     Args:
         fn: A JAX function that takes each of the grid's names as a keyword.
-        grid: The values of each argument, along their first axis.
+        grid: The values of each argument, along their first axis. If float32 could not tell an
+            axis's values apart, the sweep runs with x64 on and its results are NumPy arrays.
         key: If given, `fn` also gets a `key` of its own at each point.
         repeats: Adds an axis of this many calls with different keys.
         chunk_size: Points computed together; by default, as many as suit the cache.
@@ -98,6 +110,8 @@ def sweep(
     require_key(key, optional=True)
     coords = {name: _as_axis(name, values) for name, values in grid.items()}
     names = tuple(coords)
+    if key is not None and "key" in names:
+        raise ValueError("grid has an axis named 'key', which key= would replace: pass only one.")
     if repeats is not None:
         if key is None:
             raise ValueError("repeats differ only by their keys: pass key=jax.random.key(0).")
@@ -110,17 +124,27 @@ def sweep(
     job = _Points(fn, names, tuple(coords[name] for name in names), key, repeats or 1)
     if devices is not None or checkpoint is not None:
         require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
-    values, status = compute(
-        job,
-        shape,
-        devices=_as_devices(devices),
-        checkpoint=None if checkpoint is None else Checkpoint(checkpoint, *_identity(job, coords)),
-        chunk_size=chunk_size,
-        progress=progress,
-        unit="point",
-        remedy="use a coarser grid, or return less from fn (a mean in place of a trace)",
+    blurred = [name for name in names if blurred_by_float32(coords[name])]
+    if blurred:
+        require_plain_call(
+            f"A sweep over values of {blurred[0]} that float32 cannot tell apart",
+            "turn x64 on, or sweep their offsets from one value",
+        )
+    with jax.enable_x64(x64_enabled() or bool(blurred)):
+        folder = None if checkpoint is None else Checkpoint(checkpoint, *_identity(job, coords))
+        values, status = compute(
+            job,
+            shape,
+            devices=_as_devices(devices),
+            checkpoint=folder,
+            chunk_size=chunk_size,
+            progress=progress,
+            unit="point",
+            remedy="use a coarser grid, or return less from fn (a mean in place of a trace)",
+        )
+    return Sweep(
+        with_all_digits(values) if blurred else values, tuple(coords), coords, status=status
     )
-    return Sweep(values, tuple(coords), coords, status=status)
 
 
 def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
@@ -144,7 +168,7 @@ def _identity(job: "_Points", coords: dict[str, Any]) -> tuple[str, str, str]:
 
 def _as_axis(name: str, values: Any) -> Any:
     is_jax = isinstance(values, jax.Array) or is_traced(values)
-    axis = jnp.asarray(values) if is_jax else np.asarray(values)
+    axis = jnp.asarray(values) if is_jax else np.asarray(unmasked(values))
     if axis.ndim == 0 or len(axis) == 0 or (not is_jax and axis.dtype.kind not in "biufc"):
         raise ValueError(
             f"grid[{name!r}] must be a list or array of one or more numbers, not {values!r}. "

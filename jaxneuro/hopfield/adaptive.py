@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxneuro.core.arrays import is_traced
 from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network, require_kind
 from jaxneuro.problems import Box, Method
 
-_LONGEST_STRIDE, _LARGEST_INPUT = 0.5, 18.0
+_LONGEST_STRIDE = 0.5
+_WIDEST_IN_FLOAT32 = 2000.0  # its outputs then mark points 1e-4 apart
 
 
 class Adaptive(Method):
@@ -31,6 +34,12 @@ class Adaptive(Method):
         return AdaptiveNetwork(
             Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self
         )
+
+    def works_in_float64(self, problem: Any) -> bool:
+        require_kind(self, problem, Box)
+        if problem.searched_in_float64 or is_traced((problem.lower, problem.upper)):
+            return problem.searched_in_float64
+        return bool(np.subtract(problem.upper, problem.lower).max() > _WIDEST_IN_FLOAT32)
 
     def default_restarts(self, problem: Any) -> int:
         return 64
@@ -57,7 +66,8 @@ class AdaptiveNetwork(Network):
         heading = jnp.sign(self.problem.drive(self.output(state)))
         flipped = heading * state.heading < 0
         stride = jnp.clip(state.stride * jnp.where(flipped, 0.5, 1.2), 1e-14, _LONGEST_STRIDE)
-        u = jnp.clip(state.u + stride * heading, -_LARGEST_INPUT, _LARGEST_INPUT)
+        largest = 36 if state.u.dtype == jnp.float64 else 18  # where the outputs saturate
+        u = jnp.clip(state.u + stride * heading, -largest, largest)
         return Striding(u, stride.astype(u.dtype), heading)
 
     def output(self, state: Striding) -> Array:

@@ -51,7 +51,7 @@ class MeanField(Method):
         if isinstance(problem, Quadratic):
             return BitField(problem, self, steps, Spins(problem))
         return EdgeField(
-            problem, self, steps, _in_local_units(jnp.asarray(problem.distances, problem.dtype))
+            problem, self, steps, _in_local_units(jnp.asarray(problem.capped(), problem.dtype))
         )
 
     def default_steps(self, problem: Any) -> int:
@@ -157,7 +157,7 @@ class EdgeField(_Annealing):
         return state.v
 
     def energy(self, state: Edges) -> Float[Array, ""]:
-        return jnp.sum(state.v * jnp.asarray(self.problem.distances, state.v.dtype))
+        return jnp.sum(state.v * jnp.asarray(self.problem.capped(), state.v.dtype))
 
     def answer(self, state: Edges) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         successors = argmin(-state.v, 1)

@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxneuro.core.checks import require_count
 from jaxneuro.hopfield import MeanField, Momentum
+from jaxneuro.optimize.enumeration import MOST_BITS
 from jaxneuro.optimize.polish_bits import polish_bits
 from jaxneuro.optimize.polish_box import polish_box
 from jaxneuro.optimize.polish_tours import polish_tours
@@ -25,6 +26,12 @@ def polisher(problem: Problem) -> Callable[..., Any]:
     if isinstance(problem, TSP):
         return polish_tours
     return polish_bits if isinstance(problem, Quadratic) else polish_box
+
+
+def is_enumerated(problem: Problem, polish: bool | int | None) -> bool:
+    """Whether the polish is to try every solution."""
+    small = isinstance(problem, Quadratic) and problem.neurons[0] <= MOST_BITS
+    return small and (polish is None or polish is True)
 
 
 def polish_steps(problem: Problem, polish: bool | int | None) -> int:

@@ -5,24 +5,26 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.precision import exactly
-from jaxneuro.core.result import Result
-from jaxneuro.optimize.defaults import default_method, polish_steps, polisher
-from jaxneuro.optimize.trials import Runs, alone_if, require_method
-from jaxneuro.problems import TSP, Method, Problem
-from jaxneuro.problems.external import External
+from jaxneuro.core.result import Result, Status
+from jaxneuro.optimize.defaults import default_method, is_enumerated, polish_steps, polisher
+from jaxneuro.optimize.enumeration import lowest_bits
+from jaxneuro.optimize.trials import Runs, alone_if, require_method, searching
+from jaxneuro.problems import TSP, Method, Problem, Quadratic
 
 
 class Solution(Result):
     """The outcome of `minimize`.
 
     Attributes:
-        x: The best solution found. For a tour it is always a valid one.
+        x: The best solution found. For a tour it names each city once; if it cannot avoid an
+            infinite edge, `ok` is false.
         value: Its objective.
         unpolished: The best value that the method reached by itself, before any polish.
         repaired: Whether the winning run's own output was no solution, and had to be made one.
@@ -59,7 +61,8 @@ def minimize(
         restarts: Independent runs. With `steps` the same, more are never worse.
         max_evaluations: The most evaluations of the objective, over all runs and the polish.
         polish: Finish each run with a local search, of so many steps if it is a number. It is
-            on by default, except in a box, where it needs a gradient.
+            on by default, except in a box, where it needs a gradient. Up to 22 bits, the
+            polish tries every solution, so the answer is exact.
         history: Also record the winning run's progress.
         progress: Show a progress bar.
 
@@ -73,7 +76,8 @@ def minimize(
     require_method(problem, method)
     restarts = method.default_restarts(problem) if restarts is None else restarts
     restarts = require_count("restarts", restarts, 1)
-    polishing = polish_steps(problem, polish)
+    enumerates = max_evaluations is None and is_enumerated(problem, polish)
+    polishing = 0 if enumerates else polish_steps(problem, polish)
     if max_evaluations is not None:
         share = require_count("max_evaluations", max_evaluations) // restarts
         polishing = min(polishing, share // 4)
@@ -90,15 +94,16 @@ def minimize(
     def all_runs(problem: Problem, method: Method) -> Any:
         job = _Restarts(problem, method, key, steps, history, polishing)
         alone = alone_if(method.branches or (polishing > 0 and isinstance(problem, TSP)))
-        return compute(
+        found, rough = compute(
             job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts"
         )
+        return _with_optimum(problem, found) if enumerates else found, rough
 
-    found, rough = exactly(isinstance(problem, External), all_runs, problem, method)
+    found, rough = searching(all_runs, problem, method)
     if problem.needs_float64:
         values = problem.value(found.x), problem.value(rough)
         found = eqx.tree_at(lambda s: (s.value, s.unpolished), found, values)
-    return exactly(problem.needs_float64 or isinstance(problem, External), _best, found)
+    return exactly(problem.needs_float64 or method.works_in_float64(problem), _best, found)
 
 
 class _Restarts(Runs):
@@ -112,7 +117,16 @@ class _Restarts(Runs):
             polish_key = jax.random.fold_in(self.key, LARGEST_COUNT)  # a number that no run has
             keys = jax.vmap(jax.random.fold_in, (None, 0))(polish_key, indices)
             x, value = polisher(problem)(problem, rough, unpolished, self.polishing, keys)
-        return Solution(x, value, unpolished, ~runs.valid, runs.history, status=runs.status), rough
+        status = jnp.where(runs.ok & ~(value < jnp.inf), np.int32(Status.UNCONVERGED), runs.status)
+        return Solution(x, value, unpolished, ~runs.valid, runs.history, status=status), rough
+
+
+@jax.jit
+def _with_optimum(problem: Quadratic, found: Solution) -> Solution:
+    """Every run, polished to the end."""
+    x = jnp.broadcast_to(lowest_bits(problem), found.x.shape)
+    value = problem.value(x).astype(found.value.dtype)
+    return eqx.tree_at(lambda s: (s.x, s.value), found, (x, value))
 
 
 @jax.jit

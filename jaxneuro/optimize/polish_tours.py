@@ -7,7 +7,6 @@ any length, turned round or not, is Or-opt. With asymmetric distances nothing is
 
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,6 +20,7 @@ from jaxneuro.core.jobs import each
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
 from jaxneuro.problems import TSP
+from jaxneuro.problems.distances import is_symmetric
 
 _NEIGHBOURS = 8
 _LONGEST_KICK = 30  # cities to a stretch
@@ -36,12 +36,14 @@ def polish_tours(
     n = problem.cities
     if n < 3:
         return tours, values
-    distances = lax.stop_gradient(jnp.asarray(problem.distances, problem.dtype))
+    # One forbidden edge then outweighs any tour without.
+    distances = lax.stop_gradient(jnp.asarray(problem.capped(n), problem.dtype))
+    symmetric = is_symmetric(distances) if problem.symmetric is None else problem.symmetric
     apart = jnp.where(jnp.eye(n, dtype=bool), jnp.inf, distances)
     near = lax.top_k(-jnp.stack([apart, apart.T]), min(_NEIGHBOURS, n - 1))[1]
 
     def polish(tour: Tour, key: PRNGKeyArray) -> Tour:
-        search = _Search(distances, near, fast_key(key), problem.symmetric)
+        search = _Search(distances, near, fast_key(key), symmetric)
         start = _Kept(tour, search.length(tour))
         walk = _Walk(tour, _positions(tour), jnp.resize(tour, (2 * n + 64,)), jnp.int32(n))
         end = drive(search, _State(walk, start, start, jnp.int32(0)), steps).state
@@ -88,7 +90,7 @@ class _Search(System):
     distances: Float[Array, "cities cities"]
     near: Int[Array, "2 cities neighbours"]  # going forwards, and backwards
     key: PRNGKeyArray
-    symmetric: bool = eqx.field(static=True)
+    symmetric: bool | Bool[Array, ""]
 
     def step(self, state: _State) -> _State:
         return lax.cond(
@@ -141,7 +143,7 @@ class _Search(System):
         def d(x: Array, y: Array) -> Array:
             return _at(
                 self.distances.ravel(),
-                x * n + y if self.symmetric else jnp.where(way, y * n + x, x * n + y),
+                x * n + y if self.symmetric is True else jnp.where(way, y * n + x, x * n + y),
             )
 
         def near(to: Array, slot: np.ndarray) -> Array:
@@ -154,16 +156,17 @@ class _Search(System):
         opened = removed - d(a, c)
 
         # The first stretch runs from `after` to `b`; its far end, as it is put back, meets `f`.
-        turned = np.repeat([False, True] if self.symmetric else [False], len(slots))
+        turned = np.repeat([False] if self.symmetric is False else [False, True], len(slots))
         leading, trailing = jnp.where(turned, b, after), jnp.where(turned, after, b)
         f = near(trailing, np.resize(slots, len(turned)))
         j = jnp.where(f == a, n, offset(f))
         e = city(j - 1)
         closed = d(b, c) + d(e, f) - d(e, leading) - d(trailing, f)
         gains = jnp.where((i > 1) & (j > i), opened + closed, -jnp.inf)
-        if self.symmetric:
+        if self.symmetric is not False:
             beyond = city(i + 1)
             gains = jnp.concatenate([gains, opened + d(c, beyond) - d(after, beyond)], axis=2)
+            gains = jnp.where(self.symmetric | ~np.append(turned, True), gains, -jnp.inf)
         best = argmin(-gains.ravel())
         w, k, slot = jnp.unravel_index(best, gains.shape)
         two_opt, cut = slot == len(turned), i[w, k, 0]

@@ -1,5 +1,6 @@
 """Independent runs of a method on a problem."""
 
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import cast
+from jaxneuro.core.arrays import cast, is_traced, on_device
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import drive
@@ -17,7 +18,6 @@ from jaxneuro.core.precision import exactly
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.system import System
 from jaxneuro.problems import Method, Problem, Search
-from jaxneuro.problems.external import External
 
 # Fewer runs than this along the last axis would leave the CPU's vectors half empty.
 _FEWEST_LANES = 8
@@ -78,11 +78,20 @@ def trials(
             job, runs, chunk_size=chunk_size, progress=progress, remedy="ask for fewer runs"
         )
 
-    result = exactly(isinstance(problem, External), all_runs, problem, method)
+    result = searching(all_runs, problem, method)
     if not problem.needs_float64:
         return result
     value = exactly(True, jnp.where, result.valid, problem.value(result.x), jnp.inf)
     return eqx.tree_at(lambda r: r.value, result, value)
+
+
+def searching(search: Callable[[Problem, Method], Any], problem: Problem, method: Method) -> Any:
+    """`search(problem, method)`, in float64 if they need it."""
+    if not method.works_in_float64(problem):
+        return search(*on_device((problem.for_float32(), method)))
+    if is_traced(problem):
+        problem.require_digits()
+    return exactly(True, search, problem, method)
 
 
 def alone_if(branches: bool) -> int | None:

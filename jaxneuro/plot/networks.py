@@ -58,7 +58,7 @@ def tour(problem: TSP, order: Any, *, ax: Axes | None = None) -> Axes:
     order = np.asarray(getattr(order, "x", order))
     length = float(problem.length(order))
     if problem.coordinates is None:
-        points = _placed_by_distance(np.asarray(problem.distances))
+        points = _placed_by_distance(np.asarray(problem.capped(0.5)))
         ax = labelled(ax, "x (estimated from the distances)", "y")
     else:
         points = np.asarray(problem.coordinates)

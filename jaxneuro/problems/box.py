@@ -1,7 +1,7 @@
 """Functions to minimise inside a box."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
@@ -11,12 +11,18 @@ from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite
+from jaxneuro.core.precision import exactly, rounding_to_float32
 from jaxneuro.core.tracing import advice_on_tracing
 from jaxneuro.problems.problem import Problem
+
+_FEWEST_POINTS = 10_000  # that float32 should have along each side
 
 
 class Box(Problem):
     """Minimise `fn(x)` for `lower <= x <= upper`.
+
+    A box too narrow for float32 at its distance from 0, such as a minute of Unix time, is
+    searched in float64, and its results are NumPy arrays.
 
     Args:
         fn: A JAX function from one point to one number.
@@ -30,6 +36,7 @@ class Box(Problem):
     lower: Float[Array, " dim"]
     upper: Float[Array, " dim"]
     direct: bool = eqx.field(static=True)
+    lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     needs_float64: ClassVar[bool] = False  # type: ignore[misc]
 
     def __init__(
@@ -52,6 +59,25 @@ class Box(Problem):
         xp = jnp if traced else np
         self.lower, self.upper = (xp.broadcast_to(b, shape).astype(dtype) for b in (lower, upper))  # type: ignore[assignment]
         self.fn, self.direct = fn, direct
+        self.lost_in_float32 = not traced and _too_fine(self.lower, self.upper)
+
+    @property
+    def searched_in_float64(self) -> bool:  # type: ignore[override]
+        return self.lost_in_float32
+
+    def for_float32(self) -> Self:
+        """The bounds rounded inwards, so that no point strays outside by a rounding."""
+        if (
+            not isinstance(self.lower, np.ndarray)
+            or not self.dtype == np.float32 != self.lower.dtype
+        ):
+            return self
+        low, high = (np.asarray(bound, np.float32) for bound in (self.lower, self.upper))
+        bounds = (
+            np.where(low < self.lower, np.nextafter(low, high), low),
+            np.where(high > self.upper, np.nextafter(high, low), high),
+        )
+        return eqx.tree_at(lambda box: (box.lower, box.upper), self, bounds)
 
     @property
     def neurons(self) -> tuple[int, ...]:
@@ -63,7 +89,9 @@ class Box(Problem):
 
     def value(self, x: Any) -> Float[Array, ""]:
         """`fn(x)`."""
-        x = jnp.asarray(as_real(x))
+        return exactly(self.searched_in_float64, self._value, as_real(x))
+
+    def _value(self, x: Array) -> Float[Array, ""]:
         if x.shape != self.lower.shape:
             raise ValueError(f"x has shape {x.shape}, but the box has {self.lower.shape}.")
         with advice_on_tracing("Box needs a JAX function: for any other, use problems.external."):
@@ -96,3 +124,15 @@ class Box(Problem):
 
     def decode(self, v: Array) -> tuple[Array, Bool[Array, ""]]:
         return self.point(v), jnp.isfinite(v).all()
+
+
+def _too_fine(lower: Any, upper: Any) -> bool:
+    """Whether float32 has too few numbers along some side, or would move a fixed coordinate."""
+    if not isinstance(lower, np.ndarray) or lower.dtype != np.float64:
+        return False
+    limits, width, size = np.finfo(np.float32), upper - lower, np.maximum(-lower, upper)
+    spacing = np.maximum(size * limits.eps, limits.tiny)
+    coarse = np.where(
+        width > 0, spacing * _FEWEST_POINTS > width, rounding_to_float32(lower) > 1e-3
+    )
+    return bool(np.any(coarse | (size > limits.max / 4)))

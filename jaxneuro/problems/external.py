@@ -10,7 +10,6 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import as_parameter
-from jaxneuro.core.precision import exactly
 from jaxneuro.problems.box import Box
 from jaxneuro.problems.identity import identity
 
@@ -18,8 +17,7 @@ from jaxneuro.problems.identity import identity
 class External(Box):
     """A box whose function is called from compiled code, one NumPy point at a time."""
 
-    def value(self, x: Any) -> Float[Array, ""]:
-        return exactly(True, super().value, as_parameter(x))
+    searched_in_float64 = True
 
     def drive(self, v: Array) -> Array:
         raise ValueError("An external function has no gradient: minimise it with a swarm.")

@@ -1,7 +1,7 @@
 """What a problem and a method promise each other."""
 
 import abc
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import numpy as np
@@ -20,6 +20,12 @@ class Problem(Module):
 
     needs_float64: eqx.AbstractVar[bool]
     """Whether `value` works in float64, because float32 would round its whole numbers."""
+
+    searched_in_float64: ClassVar[bool] = False
+    """Whether methods work in float64 too, because float32 could not tell solutions apart."""
+
+    lost_in_float32: ClassVar[bool] = False
+    """Whether rounding the problem's own numbers would make another problem of it."""
 
     @property
     @abc.abstractmethod
@@ -50,6 +56,18 @@ class Problem(Module):
     def repair(self, v: Array) -> Array:
         """A valid solution near `v`."""
         return self.decode(v)[0]
+
+    def for_float32(self) -> Self:
+        """The problem as a search in float32 should see it."""
+        return self
+
+    def require_digits(self) -> None:
+        """Refuse to go on with numbers that have been rounded into another problem."""
+        if self.lost_in_float32 and self.dtype != np.float64:
+            raise ValueError(
+                f"This {type(self).__name__} has digits that float32 loses: turn x64 on, or give "
+                "it straight to minimize or trials, and not as a compiled function's argument."
+            )
 
 
 class Search(System):
@@ -86,6 +104,10 @@ class Method(Module):
     @abc.abstractmethod
     def system(self, problem: Any, steps: int | None = None) -> Search:
         """Set the method to work on `problem`, with any schedule spread over `steps`."""
+
+    def works_in_float64(self, problem: Any) -> bool:
+        """Whether a search of this problem needs float64."""
+        return problem.searched_in_float64
 
     def default_steps(self, problem: Any) -> int:
         """Steps to a run when the caller names none."""

@@ -12,9 +12,11 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, widen
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.numerics import matmul
-from jaxneuro.core.precision import exactly
+from jaxneuro.core.precision import exactly, rounding_to_float32
 from jaxneuro.problems.problem import Problem, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
+
+_FINE = 3000  # the largest term, over the detail in the terms, that float32 can still search
 
 
 class Quadratic(Problem):
@@ -30,6 +32,8 @@ class Quadratic(Problem):
     bias: Float[Array, " n"]
     offset: Float[Array, ""]
     needs_float64: bool = eqx.field(static=True, repr=False)
+    searched_in_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
+    lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     takes_lanes: ClassVar[bool] = True
 
     def __init__(self, weights: Any, bias: Any = None, offset: Any = 0.0) -> None:
@@ -43,11 +47,14 @@ class Quadratic(Problem):
         self.weights, self.bias = weights, _vector("bias", bias, size, weights.dtype)
         self.offset = as_real(offset).astype(weights.dtype)
         values = weights.entries() if isinstance(weights, SparseMatrix) else weights
-        self.needs_float64 = not is_traced((values, self.bias, self.offset)) and outgrows_float32(
+        self.needs_float64 = self.searched_in_float64 = self.lost_in_float32 = False
+        if not is_traced((values, self.bias, self.offset)):
+            parts = [np.ravel(part) for part in (values, self.bias, self.offset)]
+            self.searched_in_float64, self.lost_in_float32 = _fineness(*parts[:2])
             # Doubled, since taking the symmetric part may have halved whole numbers.
-            np.concatenate([2 * np.ravel(part) for part in (values, self.bias, self.offset)]),
-            np.sum,
-        )
+            self.needs_float64 = self.searched_in_float64 or outgrows_float32(
+                2 * np.concatenate(parts), np.sum
+            )
 
     @property
     def neurons(self) -> tuple[int, ...]:
@@ -128,6 +135,23 @@ def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Qua
     else:
         degrees = np.bincount(rows, both_ways, nodes).astype(weights.dtype)
     return Quadratic(SparseMatrix(rows, columns, -2 * both_ways, nodes), degrees)
+
+
+def _fineness(weights: np.ndarray, bias: np.ndarray) -> tuple[bool, bool]:
+    """Whether large terms, as of a penalty, drown small ones in float32's sums; and in itself."""
+    samples = [part[:: len(part) // 10_007 + 1] for part in (weights, bias)]
+    largest = max(weights.max(), -weights.min(), np.abs(bias).max())
+    rounding = max(rounding_to_float32(sample).max() for sample in samples)
+    detail = min(_detail(sample, largest) for sample in samples)
+    lost = rounding > 1e-3 * min(detail, 1) and largest > min(_FINE * detail, 1e5)
+    return bool(lost or largest > _FINE * detail), bool(lost)
+
+
+def _detail(terms: np.ndarray, largest: float) -> float:
+    """The range over which most of these terms differ, however far they lie from 0."""
+    gaps = np.diff(np.unique(np.append(terms, 0)))
+    gaps = np.sort(gaps[gaps > 100 * np.finfo(terms.dtype).eps * largest])
+    return gaps[(len(gaps) - 1) // 2] * len(gaps) if len(gaps) else np.inf
 
 
 @jax.jit

@@ -14,6 +14,7 @@ from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtyp
 from jaxneuro.core.checks import require_finite, require_memory, require_scalars
 from jaxneuro.core.numerics import matmul, safe_sqrt
 from jaxneuro.core.precision import exactly
+from jaxneuro.problems.distances import ceiling, is_symmetric
 from jaxneuro.problems.problem import Problem, outgrows_float32
 
 _TEN_CITIES = (
@@ -40,6 +41,7 @@ class TSP(Problem):
 
     Args:
         distances: `distances[x, y]` from city `x` to city `y`. The diagonal is ignored.
+            A forbidden edge has the length `inf`, or any other far beyond the rest.
         A: The penalty on a city that is not visited exactly once.
         B: The penalty on a position that does not hold exactly one city.
         D: The weight of the length. By default it gives the mean distance the weight that it has
@@ -52,8 +54,9 @@ class TSP(Problem):
     B: Scalar
     D: Scalar
     coordinates: Float[Array, "cities axes"] | None
+    ceiling: Scalar | None = eqx.field(repr=False)  # what a network takes a forbidden edge for
     needs_float64: bool = eqx.field(static=True, repr=False)
-    symmetric: bool = eqx.field(static=True, repr=False)
+    symmetric: bool | None = eqx.field(static=True, repr=False)  # `None` if it was traced
     takes_lanes: ClassVar[bool] = True
 
     def __init__(
@@ -74,15 +77,17 @@ class TSP(Problem):
         cities = len(distances)
         xp = jnp if is_traced(distances) else np
         self.distances = xp.where(np.eye(cities, dtype=bool), 0, distances)
-        require_finite("distances", self.distances, "give a forbidden edge a large finite length")
+        allowed = xp.where(self.distances == np.inf, 0, self.distances)
+        require_finite("distances", allowed, "only a forbidden edge may be inf")
+        self.ceiling = ceiling(self.distances)
         if D is None:
-            mean = abs(self.distances).sum() / max(cities * (cities - 1), 1)
+            mean = abs(self.capped()).sum() / max(cities * (cities - 1), 1)
             D = _TEN_CITIES_MEAN_DISTANCE / xp.where(mean > 0, mean, 1)
         self.A, self.B, self.D = as_parameter(A), as_parameter(B), as_parameter(D)
         require_scalars(A=self.A, B=self.B, D=self.D)
         self.coordinates = None if coordinates is None else _as_points(coordinates)
-        self.symmetric = xp is np and np.array_equal(self.distances, self.distances.T)
-        self.needs_float64 = outgrows_float32(self.distances, lambda d: d.max(axis=1).sum())
+        self.symmetric = bool(is_symmetric(self.distances)) if xp is np else None
+        self.needs_float64 = outgrows_float32(allowed, lambda d: d.max(axis=1).sum())
 
     @classmethod
     def from_coordinates(cls, coordinates: Any, **penalties: Any) -> "TSP":
@@ -107,6 +112,13 @@ class TSP(Problem):
     @property
     def dtype(self) -> np.dtype:
         return float_dtype(self.distances)
+
+    def capped(self, times: float = 1) -> Any:
+        """The distances as a search sees them, with forbidden edges cut to `times` the ceiling."""
+        if self.ceiling is None:
+            return self.distances
+        xp = np if isinstance(self.distances, np.ndarray) else jnp
+        return xp.minimum(self.distances, times * self.ceiling)
 
     def length(self, tour: Any) -> Float[Array, "*tours"]:
         """The length of a tour, or of each along the last axis; exact for whole distances.
@@ -144,7 +156,7 @@ class TSP(Problem):
 
     def distance_around(self, v: Array) -> Array:
         """How far city `x` at position `i` is from the cities on both sides of it."""
-        distances = jnp.asarray(self.distances, v.dtype)
+        distances = jnp.asarray(self.capped(), v.dtype)
         after, before = jnp.roll(v, -1, axis=1), jnp.roll(v, 1, axis=1)
         if self.symmetric:
             return matmul(distances, after + before)
@@ -156,7 +168,7 @@ class TSP(Problem):
         The sums ride on matrix products, which the CPU does faster than reductions.
         """
         ones = jnp.ones(self.neurons, v.dtype)
-        products = matmul(jnp.concatenate([jnp.asarray(self.distances, v.dtype), ones[:1]]), v)
+        products = matmul(jnp.concatenate([jnp.asarray(self.capped(), v.dtype), ones[:1]]), v)
         if v.ndim == 2:
             visits = v.sum(axis=1, keepdims=True)
         else:
@@ -167,7 +179,8 @@ class TSP(Problem):
         """The strongest city at each position; valid if V > 0.5 is a permutation matrix."""
         on = v > 0.5
         valid = jnp.all(on.sum(axis=0) == 1) & jnp.all(on.sum(axis=1) == 1)
-        return v.argmax(axis=0).astype(jnp.int32), valid
+        tour = v.argmax(axis=0).astype(jnp.int32)
+        return tour, valid if self.ceiling is None else valid & jnp.isfinite(self.value(tour))
 
     def repair(self, v: Array) -> Int[Array, " cities"]:
         """Fill the positions, the most decided first, each with its strongest unused city."""

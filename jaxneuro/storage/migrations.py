@@ -4,11 +4,23 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from jaxneuro.storage.schema import FORMAT_VERSION
+from jaxneuro.swarm.cma import Generation
+from jaxneuro.swarm.mirrors import anchor
 
 Fields: TypeAlias = dict[str, Any]
 
+
+def _anchor_the_cloud(state: Fields) -> Fields:
+    """Format 1 measured a CMA cloud's mean from the box's lower corner."""
+    memory = state["memory"]
+    if not isinstance(memory, Generation):
+        return {}
+    mean = memory.cloud.mean - anchor(state["lower"], state["upper"])
+    return {"memory": memory._replace(cloud=memory.cloud._replace(mean=mean))}
+
+
 MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
-    2: {},
+    2: {"swarm.SwarmState": _anchor_the_cloud},
 }
 """For each version and stored name, the fields to add or replace, given the earlier version's."""
 

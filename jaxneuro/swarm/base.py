@@ -92,6 +92,8 @@ class Swarm(Method):
         """
         require_key(key)
         box = box if isinstance(box, Box) else Box(jnp.sum, *box)
+        box.require_digits()
+        box = box.for_float32()
         lower, upper = cast((box.lower, box.upper), box.dtype)
         shape = self.batch_size(len(lower)), len(lower)
         start_key, begin_key, stream_key = jax.random.split(key, 3)

@@ -14,14 +14,14 @@ from jaxneuro.core.checks import require_count, require_positive, require_scalar
 from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import matmul
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
+from jaxneuro.swarm.mirrors import Mirrors
 
 _LARGEST_CLOUD = 256  # points, unless one round holds more
 _LARGEST_FULL = 200  # dimensions; beyond, the covariance is diagonal
-_WALL = 0.02
 
 
 class Cloud(NamedTuple):
-    """A Gaussian in the unit cube, and the paths that its centre has taken."""
+    """A Gaussian in the coordinates of `Mirrors`, and the paths that its centre has taken."""
 
     mean: Float[Array, " dim"]
     sigma: Float[Array, ""]
@@ -73,13 +73,13 @@ class CMA(Swarm):
     def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
         cloud_key, draw_key = jax.random.split(key)
         draws = jnp.zeros((max(_LARGEST_CLOUD // len(start), 1), *start.shape), state.x.dtype)
-        cloud = self._fresh(state.x, jnp.int32(1), cloud_key)
+        cloud = self._fresh(state, jnp.int32(1), cloud_key)
         return _draw(Generation(cloud, draws, draws[..., 0], jnp.int32(0)), draw_key)
 
     def propose(self, state: SwarmState) -> Columns:
         cloud, draws, _, told = state.memory
-        unit = _folded(cloud.mean + cloud.sigma * _stretched(cloud.root, draws[told]))
-        return (state.lower + (state.upper - state.lower) * unit).T
+        spots = cloud.mean + cloud.sigma * _stretched(cloud.root, draws[told])
+        return Mirrors.round(state.lower, state.upper).point(spots).T
 
     def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
         cloud, draws, seen, told = state.memory
@@ -91,16 +91,19 @@ class CMA(Swarm):
             filled = jnp.where(jnp.arange(seen.size) < size, seen.ravel(), jnp.nan)
             ranked, order = lax.sort_key_val(filled, jnp.arange(seen.size, dtype=jnp.int32))
             moved = _adapt(cloud, draws.reshape(seen.size, -1)[order], ranked[0], size)
-            fresh = self._fresh(state.x, jnp.minimum(2 * cloud.rounds, len(draws)), restart_key)
+            moved = _between(Mirrors.round(state.lower, state.upper), moved)
+            fresh = self._fresh(state, jnp.minimum(2 * cloud.rounds, len(draws)), restart_key)
             return select(_spent(moved, ranked, size, state.value), fresh, moved)
 
         complete = told == cloud.rounds
         cloud = lax.cond(complete, next_generation, lambda: cloud)
         return _draw(Generation(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
 
-    def _fresh(self, like: Array, rounds: Array, key: PRNGKeyArray) -> Cloud:
-        dim, dtype, still = len(like), like.dtype, jnp.zeros_like(like)
-        mean = uniform(key, (dim,), dtype, 0.1, 0.9)
+    def _fresh(self, state: SwarmState, rounds: Array, key: PRNGKeyArray) -> Cloud:
+        dim, dtype, still = len(state.x), state.x.dtype, jnp.zeros_like(state.x)
+        mean = Mirrors.round(state.lower, state.upper).at_share(
+            uniform(key, (dim,), dtype, 0.1, 0.9)
+        )
         root = jnp.eye(dim, dtype=dtype) if dim <= _LARGEST_FULL else jnp.ones(dim, dtype)
         sigma, record = jnp.asarray(self.sigma, dtype), jnp.asarray(jnp.inf, dtype)
         return Cloud(mean, sigma, root, still, still, rounds, record, jnp.int32(0))
@@ -115,12 +118,16 @@ def _stretched(root: Array, z: Array) -> Array:
     return z * root if root.ndim == 1 else matmul(z, root.T)
 
 
-def _folded(u: Array) -> Array:
-    """Mirror the line into [0, 1], rounding the folds so that an optimum on a wall is smooth."""
-    period = 2 + 4 * _WALL
-    u = jnp.abs(u + _WALL - period * jnp.round((u + _WALL) / period)) - _WALL
-    low, high = (u + _WALL) ** 2 / (4 * _WALL), 1 - (1 + _WALL - u) ** 2 / (4 * _WALL)
-    return jnp.where(u < _WALL, low, jnp.where(u > 1 - _WALL, high, u))
+def _between(mirrors: Mirrors, cloud: Cloud) -> Cloud:
+    """The cloud's own image between the mirrors, where its coordinates have the most digits."""
+    mean, turned = mirrors.reflect(cloud.mean)
+    signs = jnp.where(turned, -1, 1).astype(mean.dtype)
+    return cloud._replace(
+        mean=mean,
+        root=cloud.root if cloud.root.ndim == 1 else jnp.outer(signs, signs) * cloud.root,
+        sigma_path=signs * cloud.sigma_path,
+        shape_path=signs * cloud.shape_path,
+    )
 
 
 def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array) -> Cloud:
@@ -178,8 +185,10 @@ def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array)
 def _spent(cloud: Cloud, ranked: Array, size: Array, best_ever: Array) -> Bool[Array, ""]:
     """Whether the cloud has converged, stalled, or settled above an earlier cloud's best."""
     eps, dim = jnp.finfo(ranked.dtype).eps, len(cloud.mean)
-    reach, spread = cloud.sigma * jnp.abs(cloud.root).max(), ranked[size * 3 // 4] - ranked[0]
-    alive = (reach > eps**0.8 / 4) & (reach < 2) & (cloud.idle < 40 + 60 * dim // size)
+    reach = cloud.sigma * jnp.abs(cloud.root).reshape(dim, -1).max(axis=1)
+    moving = jnp.any(reach > eps**0.8 * jnp.abs(cloud.mean) + eps**4)
+    alive = moving & (reach.max() < 2) & (cloud.idle < 40 + 60 * dim // size)
+    spread = ranked[size * 3 // 4] - ranked[0]
     level = (spread <= 4 * eps * jnp.abs(ranked[0])) & (cloud.idle > 2)
     beaten = 300 * spread < cloud.record - best_ever
     return ~alive | level | beaten | (jnp.isposinf(ranked[0]) & (cloud.idle > 2))

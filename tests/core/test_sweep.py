@@ -102,3 +102,32 @@ def test_an_axis_may_hold_keys(key):
     keys = jax.random.split(key, 3)
     found = jn.sweep(lambda seed: jax.random.bits(seed), {"seed": keys}).values
     assert found.tolist() == [int(jax.random.bits(k)) for k in keys]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [1.7e9 + np.arange(0, 60, 10.0), 3.5 + np.linspace(0, 1e-7, 50), np.geomspace(1e-70, 1, 8)],
+)
+def test_values_that_float32_would_merge_stay_distinct(values):
+    def offsets():
+        return jn.sweep(lambda t: t - values[0], {"t": values}).values
+
+    np.testing.assert_array_equal(offsets(), values - values[0])
+    with pytest.raises(ValueError, match="cannot tell apart"):
+        jax.jit(offsets)()
+
+
+def test_an_ordinary_axis_stays_in_float32(rng):
+    assert jn.sweep(lambda t: t, {"t": rng.uniform(3, 4, 50_000)}).values.dtype == np.float32
+
+
+def test_a_masked_point_is_not_ok():
+    found = jn.sweep(lambda t: t, {"t": np.ma.masked_equal([1, -9999], -9999)})
+    assert found.ok.tolist() == [True, False]
+
+
+def test_no_name_displaces_another(key):
+    with pytest.raises(ValueError, match="axis named 'key'"):
+        jn.sweep(lambda key: key, {"key": [1, 2]}, key=key)
+    found = jn.sweep(lambda a: {"a": 2 * a, "a_result": 3 * a}, {"a": [1]}).to_xarray()
+    assert {name: x.item() for name, x in found.items()} == {"a_result": 3, "a_result_result": 2}

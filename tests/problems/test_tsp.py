@@ -69,7 +69,7 @@ def test_repair_makes_a_tour_of_anything_and_keeps_a_valid_one(rng):
     ("call", "message"),
     [
         (lambda: TSP(np.ones((5, 2))), "from_coordinates"),
-        (lambda: TSP([[0, np.inf], [1, 0]]), r"distances\[0, 1\]"),
+        (lambda: TSP([[0, np.nan], [1, 0]]), r"distances\[0, 1\]"),
         (lambda: TSP.from_coordinates([[0, np.nan]]), "coordinates"),
         (lambda: TSP.from_coordinates(np.zeros((10**6, 2))), "GB"),
         (lambda: TSP(np.ones((3, 3))).length([1, 2, 3]), "subtract 1"),

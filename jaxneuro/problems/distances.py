@@ -1,0 +1,49 @@
+"""What a matrix of distances is like, whether it is traced or not."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxneuro.core.arrays import is_traced
+
+_MOST_ROUNDS = 12
+
+
+def is_symmetric(distances: Any) -> Any:
+    """Whether each distance is the same both ways, to float32's rounding."""
+    xp = np if isinstance(distances, np.ndarray) else jnp
+    return xp.allclose(distances, distances.T, rtol=4 * np.finfo(np.float32).eps, atol=0)
+
+
+def ceiling(distances: Any) -> Any:
+    """Twice the longest edge that a tour could want; `None` if no edge is known to be longer.
+
+    An edge is out of the question if it is over twice as long as any way round by city 0, and a
+    gap of a factor two parts it from the shorter edges. No edge of a metric is.
+    """
+    traced = is_traced(distances)
+    xp, d = (jnp, lax.stop_gradient(distances)) if traced else (np, distances)
+
+    def longest(values: Any, limit: Any = np.inf) -> Any:
+        return xp.max(values, where=values < limit, initial=0)
+
+    def settled(improve: Any, value: Any) -> Any:
+        if traced:
+            return lax.fori_loop(0, _MOST_ROUNDS, lambda _, x: improve(x), value)
+        for _ in range(_MOST_ROUNDS):
+            value, before = improve(value), value
+            if np.allclose(value, before, rtol=0.01, atol=0):
+                break
+        return value
+
+    def farthest(edges: Any) -> Any:
+        ways = settled(lambda ways: (ways[:, None] + edges).min(axis=0), edges[0])
+        return xp.minimum(ways.max(), longest(edges))
+
+    lengths = abs(d)
+    way_round = farthest(lengths) + farthest(lengths.T)
+    limit = settled(lambda limit: xp.maximum(limit, 2 * longest(lengths, limit)), 2 * way_round)
+    limit = xp.where(longest(lengths, limit) > 0, 2 * longest(lengths, limit), 1)
+    return limit if traced or d.max() > limit else None
