@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from jaxneuro import rbf
+from jaxneuro.core.arrays import unmasked
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -37,6 +38,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the network."""
+        X, y = unmasked(X), unmasked(y)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
         key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
         form = {"units": self.units, "kernel": self.kernel, "normalised": self.normalised}
@@ -48,6 +50,6 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The network's output for each row."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=np.float64)
+        X = validate_data(self, unmasked(X), reset=False, dtype=np.float64)
         with jax.enable_x64(True):
             return np.array(self.net_.predict(X))

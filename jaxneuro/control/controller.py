@@ -14,6 +14,7 @@ from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, select
 from jaxneuro.core.checks import require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.maps import DiscreteMap, Orbit
+from jaxneuro.maps.seams import Moduli, apart
 
 State = Float[Array, " dim"]
 Memory = Float[Array, " memory"]
@@ -27,12 +28,16 @@ class Controller(Module):
         parameter: The name of the parameter.
         target: The points of the orbit to hold, or `None` if it is not known.
         max_perturbation: The hard bound on `|p|`.
+        units: The unit in which each coordinate counts in a distance; `None` for 1.
+        moduli: The length of each coordinate that the map wraps round, and 0 for the others.
     """
 
     map: DiscreteMap | None
     parameter: str = eqx.field(static=True)
     target: Float[Array, "period dim"] | None
     max_perturbation: Scalar = eqx.field(converter=as_parameter)
+    units: State | None = eqx.field(default=None, kw_only=True, repr=False)
+    moduli: Moduli = eqx.field(default=None, kw_only=True, repr=False)
 
     def __check_init__(self) -> None:
         require_positive("max_perturbation", self.max_perturbation)
@@ -59,13 +64,17 @@ class Controller(Module):
     def nearest(self, x: State) -> tuple[Int[Array, ""], State]:
         """Which point of the target is nearest, and the offset from it."""
         assert self.target is not None
-        difference = jnp.subtract if self.map is None else self.map.difference
-        phase, offset = jnp.int32(0), difference(x, self.target[0])
-        for index in range(1, len(self.target)):
-            other = difference(x, self.target[index])
-            nearer = inner(other, other) < inner(offset, offset)
+        offsets = [apart(self.map, self.moduli, x, point) for point in self.target]
+        phase, offset = jnp.int32(0), offsets[0]
+        for index, other in enumerate(offsets[1:], 1):
+            nearer = self.square(other) < self.square(offset)
             phase, offset = select(nearer, (jnp.int32(index), other), (phase, offset))
         return phase, offset
+
+    def square(self, offset: State) -> Float[Array, ""]:
+        """The squared length of an offset, in `units`."""
+        offset = offset if self.units is None else offset * (1 / self.units)
+        return inner(offset, offset)
 
 
 class Custom(Controller):

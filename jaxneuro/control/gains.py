@@ -21,7 +21,50 @@ class Linearised(NamedTuple):
     points: Float[Array, "period dim"]
     jacobians: Float[Array, "period dim dim"]
     effects: Float[Array, "period dim"]  # g, the derivative by the parameter
-    curvature: Float[Array, " period"]  # the size of the second derivative
+    bends: Float[Array, "period dim dim dim"]  # the second derivative
+
+    @property
+    def curvature(self) -> Float[Array, " period"]:
+        return jnp.sqrt(jnp.sum(lax.stop_gradient(self.bends) ** 2, axis=(1, 2, 3)))
+
+    @property
+    def trusted(self) -> Float[Array, " period"]:
+        """The distance at which the quadratic term is twice the linear one."""
+        slopes = jnp.linalg.norm(lax.stop_gradient(self.jacobians), axis=(1, 2))
+        return 4 * slopes / jnp.maximum(self.curvature, 1e-15)
+
+    def counted_in(self, units: Float[Array, " dim"]) -> "Linearised":
+        """The same cycle, with each coordinate in these units."""
+        ratios = units / units[:, None]
+        bends = self.bends * ratios[..., None] * units
+        return Linearised(self.points / units, self.jacobians * ratios, self.effects / units, bends)
+
+
+def natural_units(cycle: Linearised, parameter: Array) -> Float[Array, " dim"]:
+    """A length for each coordinate, in which the motion has a size of about 1.
+
+    The coordinates are weighed against each other by how far the parameter moves them. The size
+    is the length over which the map bends or, if it is straight, the parameter's whole effect.
+    """
+    cycle, parameter = lax.stop_gradient((cycle, jnp.where(parameter == 0, 1, jnp.abs(parameter))))
+
+    def onward(pushes: Array, _: None) -> tuple[Array, None]:
+        moved = jnp.sum(jnp.abs(cycle.jacobians) * pushes[:, None, :], axis=2)
+        return jnp.where(pushes.max(axis=0) > 0, pushes, jnp.roll(moved, 1, axis=0)), None
+
+    moved = lax.scan(onward, jnp.abs(cycle.effects), length=cycle.points.shape[1])[0].max(axis=0)
+    weights = jnp.where(moved > 0, moved / moved.max(), 1)
+    balanced = cycle.counted_in(weights)
+    size = jnp.where(
+        balanced.curvature.max() > 0, balanced.trusted.min() / 4, parameter * moved.max()
+    )
+    return unless_ordinary(weights * size)
+
+
+def unless_ordinary(sizes: Float[Array, " dim"]) -> Float[Array, " dim"]:
+    """These sizes as units, or 1 for each if they are all of about that order."""
+    sizes = jnp.where((sizes > 0) & (sizes < jnp.inf), sizes, 1)
+    return jnp.where(jnp.all((sizes > 0.03) & (sizes < 5)), 1, sizes)
 
 
 def ogy_gains(cycle: Linearised) -> tuple[Gains, Bool[Array, ""]]:
@@ -58,7 +101,7 @@ def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
     closed = monodromy(cycle.jacobians + cycle.effects[:, :, None] * gains[:, None, :])
     radius = jnp.abs(jnp.linalg.eigvals(jnp.nan_to_num(closed, nan=2))).max()
     leverage = jnp.abs(gains).max() * jnp.maximum(
-        jnp.abs(cycle.effects).max(), 1e-4 * jnp.abs(cycle.points).max() + 1e-12
+        jnp.abs(cycle.effects).max(), 1e-8 * jnp.abs(cycle.points).max() + 1e-4
     )
     return (radius < 1) & (leverage < 1e6 * jnp.abs(cycle.jacobians).max() + 1e-300)
 

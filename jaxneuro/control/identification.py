@@ -1,6 +1,6 @@
 """Control without a model: the fixed point and its neighbourhood from a recorded series."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,10 +8,21 @@ from jaxtyping import Array, Float
 
 from jaxneuro.control.gains import Linearised
 from jaxneuro.control.ogy import OGY, from_linearised, in_float64
-from jaxneuro.core.arrays import Scalar, as_parameter
+from jaxneuro.core.arrays import Scalar, as_parameter, as_real
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.tracing import require_plain_call
+
+_RIVALS = 200
+_UNDETERMINED = (
+    "The recording does not determine the gain, since the perturbations' effect is lost in the "
+    "fit's errors: record every coordinate, for longer or with a larger dither."
+)
+_INCOMPLETE = (
+    "states does not determine its own next step, so it does not determine the gain: a coordinate "
+    "is missing, or the noise is as large as the region fitted. Record every coordinate, or raise "
+    "neighbours=."
+)
 
 
 class LocalModel(Result):
@@ -44,10 +55,57 @@ def identify(
             it, the state that it led to: the better fit tells which.
         guess: A point near the fixed point; by default, where the series moves least.
         neighbours: Steps to fit; by default 4% of them.
+
+    Returns:
+        A `LocalModel`. It is not `ok` if the recording passes no fixed point, lacks a coordinate,
+        or shows no clear effect of the perturbations.
     """
+    return _identified(states, perturbations, guess=guess, neighbours=neighbours).model
+
+
+def from_data(
+    states: Any, perturbations: Any, parameter: str, *, max_perturbation: Scalar, **options: Any
+) -> OGY:
+    """`ogy` from a recording alone. A recording that does not determine the gain is refused.
+
+    Args:
+        states: As for `identify`.
+        perturbations: Likewise.
+        parameter: The name of the parameter, for `simulate`.
+        max_perturbation: The bound on the perturbation.
+        options: For `identify`.
+    """
+    fit = _identified(states, perturbations, **options)
+    if fit.flaw:
+        raise ValueError(fit.flaw)
+    parts: Any = fit.model.point, fit.model.jacobian, fit.model.effect, fit.bends
+    cycle = Linearised(*(part[None] for part in parts))
+    law = in_float64(from_linearised, None, parameter, cycle, as_parameter(max_perturbation), None)
+
+    def radius(jacobian: Any, effect: Any) -> np.ndarray:
+        closed = jacobian + effect[..., None] * np.asarray(law.gain)
+        return np.abs(np.linalg.eigvals(closed)).max(axis=-1)
+
+    # The gain must keep half of its margin on nearly all the models that the data allows.
+    if np.quantile(radius(*fit.rivals), 0.95) > (1 + radius(*parts[1:3])) / 2:
+        raise ValueError(_UNDETERMINED)
+    return law
+
+
+class _Fit(NamedTuple):
+    model: LocalModel
+    bends: np.ndarray
+    rivals: tuple[np.ndarray, np.ndarray]  # Jacobians and effects, drawn from the fit's errors
+    misfit: float  # the residual, as a share of the states' spread
+    flaw: str | None
+
+
+def _identified(
+    states: Any, perturbations: Any, *, guess: Any = None, neighbours: int | None = None
+) -> _Fit:
     require_plain_call("identify", "it reads a finished recording")
-    states, pushes = np.asarray(states, float), np.asarray(perturbations, float).ravel()
-    states = states.reshape(len(states), -1)
+    states, pushes = np.asarray(as_real(states), float), np.asarray(as_real(perturbations), float)
+    states, pushes = states.reshape(len(states), -1), pushes.ravel()
     require_finite("states", states, "cut the recording before it")
     require_finite("perturbations", pushes, "cut the recording before it")
     if len(pushes) not in (len(states), len(states) - 1):
@@ -62,32 +120,20 @@ def identify(
         raise ValueError(
             f"states has {len(states)} rows, but the fit needs over {neighbours}: record more."
         )
-    before, after = states[:-1], states[1:]
-    point = (
-        before[np.abs(after - before).max(axis=1).argmin()] if guess is None else np.ravel(guess)
-    )
+    scale = states.std(axis=0) + 1e-300
+    moves = np.abs(np.diff(states, axis=0) / scale).max(axis=1)
+    point = states[moves.argmin()] if guess is None else np.ravel(as_real(guess))
     readings = [pushes] if len(pushes) < len(states) else [pushes[1:], pushes[:-1]]
-    models = (_fit(before, after, reading, point, neighbours) for reading in readings)
-    return min(models, key=lambda model: float(model.residual))
+    fits = (_fit(states, reading, point, scale, neighbours) for reading in readings)
+    return min(fits, key=lambda fit: fit.misfit)
 
 
-def from_data(
-    states: Any, perturbations: Any, parameter: str, *, max_perturbation: Scalar, **options: Any
-) -> OGY:
-    """`ogy` from a recording alone. `options` go to `identify`; `parameter` is only a name."""
-    model = identify(states, perturbations, **options)
-    if not model.ok:
-        raise ValueError("states does not pass near a fixed point: record more, or give a guess=.")
-    parts = model.point, model.jacobian, model.effect, model.curvature
-    cycle = Linearised(*(part[None] for part in parts))
-    return in_float64(from_linearised, None, parameter, cycle, as_parameter(max_perturbation), None)
-
-
-def _fit(before: Any, after: Any, pushes: Any, point: Any, neighbours: int) -> LocalModel:
-    dim, scale = before.shape[1], before.std(axis=0) + 1e-300
+def _fit(states: Any, pushes: Any, origin: Any, scale: Any, neighbours: int) -> _Fit:
+    dim, series = len(scale), (states - origin) / scale
+    before, after, point = series[:-1], series[1:], np.zeros(dim)
     first, second = np.triu_indices(dim)
     for _ in range(8):
-        distances = np.linalg.norm((before - point) / scale, axis=1)
+        distances = np.linalg.norm(before - point, axis=1)
         near = np.argpartition(distances, neighbours)[:neighbours]
         offsets, p = before[near] - point, pushes[near, None]
         if np.ptp(p) == 0:
@@ -99,19 +145,38 @@ def _fit(before: Any, after: Any, pushes: Any, point: Any, neighbours: int) -> L
         sizes = np.abs(design).max(axis=0) + 1e-300
         # An attractor is thin, so the data hardly fix the curvature across it: that is shrunk.
         damping = np.diag([0.0] * (dim + 2) + [0.02] * len(first))
-        padded = np.vstack([after[near] - point, np.zeros((len(damping), dim))])
-        terms = np.linalg.lstsq(np.vstack([design / sizes, damping]), padded)[0] / sizes[:, None]
-        residual = np.sqrt(np.mean((design @ terms - padded[:neighbours]) ** 2))
-        jacobian = terms[2 : dim + 2].T
-        shift = np.linalg.lstsq(np.eye(dim) - jacobian, terms[0])[0]
+        solver = (
+            np.linalg.pinv(np.vstack([design / sizes, damping]))[:, :neighbours] / sizes[:, None]
+        )
+        terms = solver @ (after[near] - point)
+        residuals = after[near] - point - design @ terms
+        shift = np.linalg.lstsq(np.eye(dim) - terms[2 : dim + 2].T, terms[0])[0]
         point = point + shift
-    reach = distances[near].max()
-    surrounded = np.linalg.norm(shift / scale) < 0.1 * reach and distances.min() < 0.5 * reach
-    parts: Any = (
-        point,
-        jacobian,
-        terms[1],
-        np.asarray(2 * np.linalg.norm(terms[dim + 2 :])),
-        np.asarray(residual),
-    )
-    return LocalModel(*parts, status=status_where(jnp.asarray(surrounded), Status.UNCONVERGED))
+
+    def derivatives(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return terms[..., 2 : dim + 2, :].mT * scale[:, None] / scale, terms[..., 1, :] * scale
+
+    signs = np.random.default_rng(0).choice([-1, 1], (_RIVALS, 1, neighbours))
+    rivals = derivatives(np.stack([terms + (solver * row) @ residuals for row in signs]))
+    jacobian, effect = derivatives(terms)
+    bends = np.zeros((dim, dim, dim))
+    bends[:, first, second] = terms[dim + 2 :].T * scale[:, None] / (scale[first] * scale[second])
+    reach, flaw = distances[near].max(), None
+    if not (np.linalg.norm(shift) < 0.1 * reach and distances.min() < 0.5 * reach):
+        flaw = "states does not pass near a fixed point: record more, or give a guess=."
+    elif _past_matters(before[np.maximum(near - 1, 0)], design / sizes, residuals, after[near]):
+        flaw = _INCOMPLETE
+    elif np.all(np.abs(effect) < 4 * rivals[1].std(axis=0)):
+        flaw = _UNDETERMINED
+    parts: Any = origin + scale * point, jacobian, effect, 2 * np.linalg.norm(bends)
+    parts = map(np.asarray, (*parts, np.sqrt(np.mean((residuals * scale) ** 2))))
+    model = LocalModel(*parts, status=status_where(jnp.asarray(flaw is None), Status.UNCONVERGED))
+    return _Fit(model, bends + bends.mT, rivals, float(np.mean(residuals**2)), flaw)
+
+
+def _past_matters(earlier: Any, design: Any, residuals: Any, after: Any) -> bool:
+    """Whether the fit misses much that the step before would have told it."""
+    wider = np.hstack([design, earlier, earlier**2])
+    left = residuals - wider @ np.linalg.lstsq(wider, residuals)[0]
+    errors = residuals.var(axis=0)
+    return bool(np.any((errors > 0.04 * after.var(axis=0)) & (left.var(axis=0) < 0.5 * errors)))

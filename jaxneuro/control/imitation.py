@@ -59,11 +59,14 @@ def imitate(
     units = 8 * controller.gains.shape[1] if units is None else units
 
     def build(teacher: OGY, method: rbf.FitMethod) -> Imitation:
+        scale = 1 if teacher.units is None else teacher.units
+
         def learn(
             point: Array, gain: Array, radius: Array, key: Array
         ) -> tuple[rbf.RBF, Array, Array]:
             example_key, fit_key = jax.random.split(key)
-            offsets = _examples(point, gain, radius, teacher.max_perturbation, samples, example_key)
+            strip = gain * scale, radius, teacher.max_perturbation
+            offsets = scale * _examples(point / scale, *strip, samples, example_key)
             whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
             net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
             return net, whitening, net(jnp.zeros_like(point))
@@ -85,7 +88,7 @@ def _examples(
 ) -> Array:
     """Offsets that fill the strip in which OGY acts."""
     size = jnp.abs(point).max()
-    radius = jnp.minimum(radius, jnp.where(size > 0, 4 * size, 1))  # a linear map's is infinite
+    radius = jnp.minimum(radius, jnp.clip(4 * size, 1, 40))  # a linear map's is infinite
     cube = radius * uniform(key, (count, len(point)), point.dtype, -1, 1)
     across = cube @ gain
     narrowing = jnp.minimum(bound / (radius * jnp.linalg.norm(gain)), 1)

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro import rbf
 from jaxneuro.control.controller import Memory, State
-from jaxneuro.control.ogy import OGY, in_float64, ogy
+from jaxneuro.control.ogy import OGY, in_float64, linear_law
 from jaxneuro.control.targeting import Steering
 from jaxneuro.core.arrays import Scalar, cast, is_traced
 from jaxneuro.core.checks import require_count, require_key
@@ -93,13 +93,13 @@ def learn(
         progress: Show a progress bar.
     """
     require_key(key)
-    linear = ogy(map, parameter, target, max_perturbation=max_perturbation)
+    linear = linear_law(map, parameter, target, max_perturbation)
     units, horizon = require_count("units", units, 1), require_count("horizon", horizon, 1)
     steps = require_count("steps", steps, 1)
 
     def build(linear: OGY) -> Learnt:
-        assert linear.target is not None
-        beside = linear.target[0] + 1e-4 * jnp.minimum(linear.radii[0], 1)
+        assert linear.target is not None and linear.units is not None
+        beside = linear.target[0] + 1e-4 * jnp.minimum(linear.radii[0], 1) * linear.units
         run = trajectory(linear.map, beside if x0 is None else x0, _SAMPLE_STEPS, burn_in=200)
         if not is_traced(run) and not run.ok:
             raise ValueError(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxneuro.control.controller import Controller, Memory, State, at_phase, inner, perturbed
-from jaxneuro.control.gains import Linearised, lqr_gains, ogy_gains, stabilises
+from jaxneuro.control.gains import Linearised, lqr_gains, natural_units, ogy_gains, stabilises
 from jaxneuro.core.arrays import Scalar, as_parameter, is_traced, nan_unless
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.precision import exactly, in_precision
@@ -18,6 +18,7 @@ from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.maps import DiscreteMap
 from jaxneuro.maps.map import as_map
 from jaxneuro.maps.orbits import as_guess, confirmed, require_periodic
+from jaxneuro.maps.seams import found_moduli
 
 Built = TypeVar("Built")
 
@@ -27,7 +28,7 @@ class OGY(Controller):
 
     Attributes:
         gains: One row for each point of the target.
-        radii: How far from each point the linear model is trusted; beyond, `p = 0`.
+        radii: How far from each point it acts, in `units`; beyond, `p = 0`.
     """
 
     gains: Float[Array, "period dim"]
@@ -43,7 +44,7 @@ class OGY(Controller):
         phase, offset = self.nearest(x)
         gain, radius = at_phase((self.gains, self.radii), phase)
         p = inner(gain, offset)
-        return p, (jnp.abs(p) <= self.max_perturbation) & (inner(offset, offset) <= radius**2)
+        return p, (jnp.abs(p) <= self.max_perturbation) & (self.square(offset) <= radius**2)
 
     def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         p, acts = self.feedback(x)
@@ -76,6 +77,18 @@ def ogy(
         >>> controller.gain.round(4).tolist()
         [1.9237, -0.3]
     """
+    return linear_law(map, parameter, target, max_perturbation, effort, alone=True)
+
+
+def linear_law(
+    map: Any,
+    parameter: str,
+    target: Any,
+    max_perturbation: Scalar,
+    effort: Scalar | None = None,
+    alone: bool = False,
+) -> OGY:
+    """`ogy`. Unless it is `alone`, some other rule decides where it acts."""
     map = as_map(map)
     require_scalars(**{parameter: map.get(parameter)}, effort=effort)
     require_positive("effort", effort)
@@ -83,12 +96,29 @@ def ogy(
 
     def build(map: DiscreteMap, guess: Array, bound: Array, effort: Array | None) -> OGY:
         orbit = require_periodic("target", confirmed(map, guess, len(guess)))
-        return from_linearised(
-            map, parameter, _linearise(map, parameter, orbit.points), bound, effort
-        )
+        cycle = _linearise(map, parameter, orbit.points)
+        law = from_linearised(map, parameter, cycle, bound, effort)
+        law = dataclasses.replace(law, moduli=found_moduli(map, orbit.points[0]))
+        return _without_traps(law, cycle) if alone else law
 
     effort = None if effort is None else as_parameter(effort)
     return in_float64(build, map, guess, as_parameter(max_perturbation), effort)
+
+
+@eqx.filter_jit
+def _without_traps(law: OGY, cycle: Linearised) -> OGY:
+    """Act only where the quadratic term cannot throw the state out of the next strip.
+
+    Further out a kick is blind. On a longer orbit such kicks can close a stable cycle of their
+    own; at a fixed point they speed the capture.
+    """
+    if len(cycle.points) == 1:
+        return law
+    assert law.units is not None
+    gains, bound = jax.lax.stop_gradient((law.gains * law.units, law.max_perturbation))
+    following = jnp.roll(jnp.linalg.norm(gains, axis=1), -1)
+    radii = jnp.sqrt(2 * bound / (following * cycle.counted_in(law.units).curvature + 1e-300))
+    return dataclasses.replace(law, radii=jnp.minimum(law.radii, radii))
 
 
 def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
@@ -110,33 +140,33 @@ def from_linearised(
     map: DiscreteMap | None, parameter: str, cycle: Linearised, bound: Array, effort: Array | None
 ) -> OGY:
     """The controller for a cycle, however it was linearised."""
-    gains, ok = _gains(cycle, effort)
+    value = jnp.ones(()) if map is None else map.get(parameter)
+    gains, radii, units, ok = _design(cycle, value, effort)
     if not is_traced(ok) and not ok:
         raise ValueError(
             f"The parameter {parameter!r} cannot steer this orbit: it has no effect along an "
             "unstable direction. Choose another parameter or another orbit."
         )
-    # At this distance the quadratic term is twice the linear one, and the law can do no good.
-    slopes = jnp.linalg.norm(jax.lax.stop_gradient(cycle.jacobians), axis=(1, 2))
-    radii = 4 * slopes / jnp.maximum(jax.lax.stop_gradient(cycle.curvature), 1e-15)
     # A traced controller cannot be refused; a bound of NaN makes its runs fail instead.
-    return OGY(map, parameter, cycle.points, *nan_unless(ok, (bound, gains)), radii)
+    return OGY(map, parameter, cycle.points, *nan_unless(ok, (bound, gains)), radii, units=units)
 
 
 @eqx.filter_jit
-def _gains(cycle: Linearised, effort: Array | None) -> tuple[Array, Bool[Array, ""]]:
+def _design(cycle: Linearised, parameter: Array, effort: Array | None) -> tuple[Array, ...]:
+    """The gains, the radii, their units, and whether the gains hold the cycle."""
+    units = natural_units(cycle, parameter)
+    cycle = cycle.counted_in(units)
     gains = lqr_gains(cycle, 0.1 if effort is None else effort)
     if effort is None:
         direct, suits = ogy_gains(cycle)
         gains = jnp.where(suits & stabilises(cycle, direct), direct, gains)
-    return gains, stabilises(cycle, gains)
+    return gains / units, cycle.trusted, units, stabilises(cycle, gains)
 
 
 @eqx.filter_jit
 def _linearise(map: DiscreteMap, parameter: str, points: Array) -> Linearised:
     def at(x: Array) -> tuple[Array, Array, Array]:
         effect = jax.jacfwd(lambda p: perturbed(map, parameter, p, x))(jnp.zeros((), x.dtype))
-        second = jax.lax.stop_gradient(jax.jacfwd(map.jacobian)(x))
-        return map.jacobian(x), effect, jnp.linalg.norm(second.ravel())
+        return map.jacobian(x), effect, jax.lax.stop_gradient(jax.jacfwd(map.jacobian)(x))
 
     return Linearised(points, *jax.vmap(at)(points))

@@ -7,16 +7,18 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.control.controller import Controller, Memory, custom, inner, perturbed
+from jaxneuro.control.gains import unless_ordinary
+from jaxneuro.control.ogy import OGY
 from jaxneuro.core.arrays import (
     Scalar,
     as_parameter,
     as_real,
     cast,
-    float_dtype,
     is_traced,
     nan_unless,
 )
@@ -26,13 +28,15 @@ from jaxneuro.core.draws import fast_key, normal, uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.jobs import Job
-from jaxneuro.core.precision import in_precision
-from jaxneuro.core.result import Result
+from jaxneuro.core.precision import is_flat_in_float32, stored_finely
+from jaxneuro.core.result import Result, Status
 from jaxneuro.core.system import System
 from jaxneuro.maps import DiscreteMap
 from jaxneuro.maps.map import as_map, escaped
+from jaxneuro.maps.seams import moduli_of
 from jaxneuro.maps.unpacked import Parts, Unpacked
 
+_TOLERANCE = 1e-3
 _STEPS_TO_HOLD = 10  # fewer, and an orbit that only passes the target would count
 
 
@@ -70,7 +74,7 @@ def simulate(
     measurement_noise: Scalar | None = None,
     dither: Scalar | None = None,
     key: PRNGKeyArray | None = None,
-    tolerance: Scalar = 1e-3,
+    tolerance: Scalar | None = None,
     record: bool = True,
     dtype: DTypeLike = jnp.float64,
     progress: bool = False,
@@ -88,7 +92,8 @@ def simulate(
         measurement_noise: That of noise added to what the controller sees.
         dither: Add a uniform random perturbation of at most this, to probe the map for `identify`.
         key: The source of the noise.
-        tolerance: The distance from the target that counts as captured.
+        tolerance: The distance from the target that counts as captured. By default it is
+            0.001, in the controller's `units`.
         record: Keep the states and perturbations; without them, memory is constant.
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
@@ -108,16 +113,19 @@ def simulate(
         raise ValueError(f"x0 has shape {x0.shape}, but the target has {dim} coordinates.")
     require_positive("tolerance", tolerance)
     noises = _Noises(*(_amplitude(a, key) for a in (noise, measurement_noise, dither)))
-    steps, stored = require_count("steps", steps), float_dtype(x0) if record else False
-    settings = jnp.asarray(start, jnp.int32), as_parameter(tolerance), noises
+    steps, tolerance = (
+        require_count("steps", steps),
+        None if tolerance is None else as_parameter(tolerance),
+    )
+    settings = jnp.asarray(start, jnp.int32), tolerance, noises
 
-    def run(loop: _Loop, x0: Array) -> Simulation:
-        job = _Loops(loop, x0, key, steps, stored, progress and not many)
+    def run(stored: np.dtype, loop: _Loop, x0: Array) -> Simulation:
+        job = _Loops(loop, x0, key, steps, stored if record else False, progress and not many)
         if many:
             return compute(job, len(x0), progress=progress, unit="loop", remedy="pass record=False")
         return _compiled_loop(job, x0, key)
 
-    return in_precision(dtype, x0, run, _Loop(map, controller, *settings), x0)
+    return stored_finely(dtype, x0, run, _Loop(map, controller, *settings), x0)
 
 
 def _idle(x: Array) -> float:
@@ -157,7 +165,7 @@ class _Loop(System):
     map: DiscreteMap
     controller: Controller
     start: Int[Array, ""]
-    tolerance: Scalar
+    tolerance: Scalar | None
     noises: _Noises
     shape: tuple[int, ...] = eqx.field(default=(), static=True)
     unroll = 2
@@ -186,7 +194,11 @@ class _Loop(System):
         if self.controller.target is None:
             return tally._replace(effort=tally.effort + p * p)
         _, offset = self.controller.nearest(x.ravel())
-        near, holding = inner(offset, offset) <= self.tolerance**2, tally.streak >= _STEPS_TO_HOLD
+        if self.tolerance is None:
+            near = self.controller.square(offset) <= _TOLERANCE**2
+        else:
+            near = inner(offset, offset) <= self.tolerance**2
+        holding = tally.streak >= _STEPS_TO_HOLD
         streak = jnp.where(near, tally.streak + 1, 0)
         return _Tally(
             tally.effort + p * p, streak, tally.held + holding, tally.losses + (holding & ~near)
@@ -209,7 +221,8 @@ class _Loops(Job):
         return _compiled_loop(self, self.starts[index], key)
 
     def simulate(self, x0: Array, key: PRNGKeyArray | None) -> Simulation:
-        loop = dataclasses.replace(self.loop, shape=x0.shape)
+        controller = _measuring(self.loop.controller, self.loop.map, x0)
+        loop = dataclasses.replace(self.loop, controller=controller, shape=x0.shape)
         nothing, zero, layout = jnp.zeros((), x0.dtype), jnp.int32(0), loop.layout
         tally = _Tally(nothing, zero, zero, zero)
         first = _State(layout.unpack(x0), loop.controller.start(x0.ravel()), nothing, zero, tally)
@@ -227,7 +240,30 @@ class _Loops(Job):
             jnp.asarray(loop.controller.target is not None), measures
         )
         states, pushes = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)
-        return Simulation(states, pushes, last, capture, effort, held, losses, status=run.status)
+        status = run.status
+        if recorded and self.stored.itemsize < x0.dtype.itemsize:
+            status = jnp.where(
+                _is_blurred(controller, x0, last), np.int32(Status.IMPRECISE), status
+            )
+        return Simulation(states, pushes, last, capture, effort, held, losses, status=status)
+
+
+def _measuring(controller: Controller, map: DiscreteMap, x0: Array) -> Controller:
+    """Give a controller that has only a target the means to tell how far it is."""
+    if controller.target is None or isinstance(controller, OGY):
+        return controller
+    size = jnp.abs(lax.stop_gradient(jnp.vstack([x0.ravel(), controller.target]))).max(axis=0)
+    measures = unless_ordinary(jnp.minimum(size, 1)), moduli_of(map, x0)
+    return eqx.tree_at(
+        lambda c: (c.units, c.moduli), controller, measures, is_leaf=lambda x: x is None
+    )
+
+
+def _is_blurred(controller: Controller, x0: Array, last: Array) -> Bool[Array, ""]:
+    """Whether float32 cannot follow a motion of one unit, so far from 0, in some coordinate."""
+    x0, last = x0.ravel(), last.ravel()
+    unit = jnp.maximum(jnp.abs(last - x0), 1 if controller.units is None else controller.units)
+    return jnp.any(is_flat_in_float32(last, last + unit) & (last != x0))
 
 
 @eqx.filter_jit

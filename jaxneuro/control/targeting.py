@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxneuro.control.controller import Memory, State, at_phase, inner, perturbed
-from jaxneuro.control.ogy import OGY, ogy
+from jaxneuro.control.ogy import OGY, linear_law
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.loop import any_in_batch
@@ -27,11 +27,10 @@ class Steering(OGY):
         """
         phase, offset = self.nearest(x)
         gain, radius = at_phase((self.gains, self.radii), phase)
-        width = self.max_perturbation / jnp.sqrt(inner(gain, gain) + 1e-30)
+        pull = gain if self.units is None else gain * self.units
+        width = self.max_perturbation / jnp.sqrt(inner(pull, pull) + 1e-30)
         length = jnp.minimum(jnp.sqrt(width * radius / 8), jnp.minimum(radius / 8, 30 * width))
-        return (inner(gain, offset) / self.max_perturbation) ** 2 + inner(
-            offset, offset
-        ) / length**2
+        return (inner(gain, offset) / self.max_perturbation) ** 2 + self.square(offset) / length**2
 
     def captured(self, x: State) -> Bool[Array, ""]:
         """Whether OGY can be left to finish."""
@@ -98,6 +97,4 @@ def targeting(
         "kicks": require_count("kicks", kicks, 2),
         "horizon": require_count("horizon", horizon, 1),
     }
-    return ogy(map, parameter, target, max_perturbation=max_perturbation).extended(
-        Targeting, **counts
-    )
+    return linear_law(map, parameter, target, max_perturbation).extended(Targeting, **counts)

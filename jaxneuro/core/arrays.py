@@ -98,6 +98,11 @@ def on_device(tree: Tree) -> Tree:
     return jax.tree.map(move, tree)
 
 
+def frozen(tree: Tree) -> Tree:
+    """`stop_gradient` for a tree that may hold functions."""
+    return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, tree)
+
+
 def to_host(array: Any) -> np.ndarray:
     """An array's numbers in NumPy; for random keys, their raw bits."""
     is_key = isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key)

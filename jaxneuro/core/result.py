@@ -23,6 +23,8 @@ class Status(enum.IntEnum):
     """Its state escaped or stopped being finite."""
     UNCONVERGED = 3
     """It stayed finite, but did not find what it was looking for."""
+    IMPRECISE = 4
+    """Its answer is lost in rounding."""
 
 
 def status_where(ok: Array, failure: Status = Status.DIVERGED) -> Int[Array, "*runs"]:

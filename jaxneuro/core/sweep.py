@@ -124,7 +124,7 @@ def sweep(
     job = _Points(fn, names, tuple(coords[name] for name in names), key, repeats or 1)
     if devices is not None or checkpoint is not None:
         require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
-    blurred = [name for name in names if blurred_by_float32(coords[name])]
+    blurred = [name for name in names if not x64_enabled() and blurred_by_float32(coords[name])]
     if blurred:
         require_plain_call(
             f"A sweep over values of {blurred[0]} that float32 cannot tell apart",

@@ -1,12 +1,12 @@
 """Basins of attraction on a grid."""
 
+import itertools
 import math
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
-from scipy.spatial import KDTree
 
 from jaxneuro.core.arrays import as_real
 from jaxneuro.core.checks import require_count
@@ -15,15 +15,12 @@ from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result, Status
 from jaxneuro.core.tracing import require_plain_call
-from jaxneuro.maps.attractors import Attractor, settled
+from jaxneuro.maps.limit_sets import LimitSet
 from jaxneuro.maps.map import DiscreteMap, as_map
-from jaxneuro.maps.trajectory import iterate, trajectory
+from jaxneuro.maps.trajectory import iterate
 
 ESCAPED, UNDECIDED = -1, -2
 
-_SAMPLE_STEPS = 20_000
-_NEAR = 0.01  # of an attractor's own extent
-_PASSES = 4
 _GOLDEN = (5**0.5 - 1) / 2  # spreads the probes over the grid
 
 
@@ -34,7 +31,8 @@ class Basins(Result):
         x: The grid's first coordinate.
         y: Its second.
         labels: `labels[i, j]` is the attractor reached from `(x[i], y[j])`; -1 for an escape,
-            -2 where the start matched no attractor, or `max_attractors` did not suffice.
+            -2 where the start stays on a set that does not attract, such as a saddle, has not
+            settled, or `max_attractors` did not suffice.
         attractors: Points on each attractor.
         periods: Each attractor's period, or 0 if it has none.
     """
@@ -80,7 +78,14 @@ def basins(
         require_count("burn_in", burn_in, 1),
         require_count("max_attractors", max_attractors, 1),
     )
-    return in_precision(jnp.float64, x, _basins, map, x0, (x, y), axes, *counts, progress)
+
+    def telling(found: Basins) -> np.ndarray:
+        corners = np.tile(np.ravel(x0).astype(float), (2, 1))
+        corners[:, list(axes)] = [[x.min(), y.min()], [x.max(), y.max()]]
+        return np.vstack([corners, *(np.asarray(points)[:8] for points in found.attractors)])
+
+    arguments = map, x0, (x, y), axes, *counts, progress
+    return in_precision(jnp.float64, x, _basins, *arguments, telling=telling)
 
 
 class _Onward(Job):
@@ -92,24 +97,6 @@ class _Onward(Job):
 
     def one(self, index: Int[Array, ""]) -> Array:
         return iterate(self.map, self.starts[index], 0, self.steps).state
-
-
-class _Known:
-    """Points on an attractor, and how near counts as on it."""
-
-    def __init__(self, map: DiscreteMap, attractor: Attractor, grid_size: float) -> None:
-        self.period = int(attractor.period)
-        trace = np.asarray(trajectory(map, attractor.state, _SAMPLE_STEPS).trace)
-        self.lasts = np.isfinite(trace).all()  # chaos that escapes in the end is no attractor
-        self.points = trace.reshape(_SAMPLE_STEPS, -1)[: self.period or None]
-        self.points = self.points[np.isfinite(self.points).all(axis=1)]
-        self.tree = KDTree(self.points)
-        extent = 0 if self.period else np.ptp(self.points, axis=0).max()
-        self.reach = max(_NEAR * extent, 1e-5 * min(np.abs(self.points).max() + 1, grid_size))
-
-    def holds(self, states: np.ndarray) -> np.ndarray:
-        points = states.reshape(len(states), self.points.shape[1])
-        return np.isfinite(self.tree.query(points, eps=1, distance_upper_bound=self.reach)[0])
 
 
 def _basins(
@@ -124,37 +111,45 @@ def _basins(
     shape = len(grid[0]), len(grid[1])
     starts = np.tile(np.ravel(x0), (math.prod(shape), 1))
     starts[:, list(axes)] = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1).reshape(-1, 2)
-    size = np.abs(starts).max() or 1.0
+    corners = np.stack([starts.min(axis=0), starts.max(axis=0)])
     states, waiting = starts.reshape(-1, *x0.shape), np.arange(len(starts))
     labels = np.full(len(starts), UNDECIDED, np.int32)
-    known: list[_Known] = []
+    known: list[LimitSet] = []
+    others: list[LimitSet] = []  # saddles and the like, on which some starts stay by chance
 
     def claim(matches: np.ndarray, label: int) -> None:
         nonlocal states, waiting
         labels[waiting[matches]] = label
         states, waiting = states[~matches], waiting[~matches]
 
+    def unexplained() -> np.ndarray:
+        held = [other.holds(states) for other in others]
+        return states[~np.any(held, axis=0)] if held else states
+
+    def is_full() -> bool:
+        return len(known) == most or len(others) == 2 * most
+
     # Starts that are still on their way match nothing, and run on for ever longer.
-    for steps in burn_in * 4 ** np.arange(_PASSES):
-        if len(waiting) == 0:
-            break
-        job = _Onward(map, jnp.asarray(states), int(steps))
+    for number, patience in enumerate([1, 2, 4, 2 * most]):  # probes in a row that find nothing
+        before, job = len(waiting), _Onward(map, jnp.asarray(states), burn_in * 4**number)
         states = np.asarray(compute(job, len(states), progress=progress, unit="start"))
         claim(np.isnan(states).reshape(len(states), -1).any(axis=1), ESCAPED)
         for label, old in enumerate(known):
             claim(old.holds(states), label)
-        for probe in range(2 * most):
-            if len(waiting) == 0 or len(known) == most:
+        open_states, fruitless = unexplained(), 0
+        for probe in itertools.count():
+            if len(open_states) == 0 or is_full() or fruitless == min(patience, len(open_states)):
                 break
-            start = jnp.asarray(states[int(len(states) * (probe * _GOLDEN % 1))])
-            attractor = settled(map, start, 64, _SAMPLE_STEPS)
-            if attractor.ok:
-                new = _Known(map, attractor, size)
-                sample = new.points[:256]
-                if new.lasts and all(k.holds(sample).mean() < 0.5 for k in known):
-                    claim(new.holds(states), len(known))
-                    known.append(new)
-        if len(known) == most:
+            start = jnp.asarray(open_states[int(len(open_states) * (probe * _GOLDEN % 1))])
+            new = LimitSet.reached(map, start, corners)
+            if new is None or any(old.includes(new) for old in known + others):
+                fruitless += 1
+                continue
+            if new.attracts:
+                claim(new.holds(states), len(known))
+            (known if new.attracts else others).append(new)
+            open_states, fruitless = unexplained(), 0
+        if len(waiting) == 0 or is_full() or (len(waiting) == before and len(open_states) == 0):
             break
 
     status = np.select(

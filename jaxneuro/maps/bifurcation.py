@@ -3,21 +3,26 @@
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxneuro.core.arrays import as_real, float_dtype, nan_unless, on_device
+from jaxneuro.core.arrays import as_real, nan_unless, on_device
 from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import Run, drive
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.jobs import Job
-from jaxneuro.core.precision import in_precision
-from jaxneuro.core.result import Result
+from jaxneuro.core.precision import blurred_by_float32, is_flat_in_float32, stored_finely
+from jaxneuro.core.result import Result, Status
 from jaxneuro.core.system import System
 from jaxneuro.maps.map import DiscreteMap, as_map
 from jaxneuro.maps.trajectory import iterate
+
+_Column = tuple[Array, Array, Array]  # the points, the last in full precision, and the status
 
 
 class Diagram(Result):
@@ -67,16 +72,21 @@ def bifurcation_diagram(
         raise ValueError(f"values must be a list of numbers, not of shape {values.shape}.")
     require_finite("values", values)
     keep, burn_in = require_count("keep", keep, 1), require_count("burn_in", burn_in)
-    stored = float_dtype(x0)
-    size = len(values) * keep * x0.size * stored.itemsize
-    require_memory("The diagram", size, "lower keep=, or use fewer values")
 
-    def draw(map: DiscreteMap, x0: Array) -> Diagram:
+    def draw(stored: np.dtype, map: DiscreteMap, x0: Array) -> Diagram:
+        size = len(values) * keep * x0.size * stored.itemsize
+        require_memory("The diagram", size, "lower keep=, or use fewer values")
         # `values` keep their own dtype, so that a gradient can pass back through indexing them.
         columns = _Columns(map, parameter, on_device(values), x0, keep, burn_in, stored)
-        return (_carried if carry else _fresh)(columns, progress)
+        points, ends, status = (_carried if carry else _fresh)(columns, progress)
+        if stored.itemsize < x0.dtype.itemsize:
+            status = _unless_blurred(ends, status)
+        return Diagram(parameter, columns.values, points, status=status)
 
-    return in_precision(dtype, x0, draw, map, x0)
+    diagram = stored_finely(dtype, x0, draw, map, x0)
+    return (
+        eqx.tree_at(lambda d: d.values, diagram, values) if blurred_by_float32(values) else diagram
+    )
 
 
 class _Columns(Job):
@@ -88,20 +98,30 @@ class _Columns(Job):
     burn_in: int
     stored: Any
 
-    def one(self, index: Int[Array, ""]) -> tuple[Array, Array]:
+    def one(self, index: Int[Array, ""]) -> _Column:
         return self.settle(index, self.x0)[1]
 
-    def settle(self, index: Array, start: Array) -> tuple[Run, tuple[Array, Array]]:
+    def settle(self, index: Array, start: Array) -> tuple[Run, _Column]:
         map = self.map.replace(**{self.parameter: self.values[index]})
         run = isolated(
             iterate, map, start, self.keep, self.burn_in, 1, self.stored, prefer_forward=True
         )
-        return run, (nan_unless(run.ok, run.trace.reshape(self.keep, -1)), run.status)
+        points = nan_unless(run.ok, run.trace.reshape(self.keep, -1))
+        return run, (points, lax.stop_gradient(run.state.ravel()), run.status)
 
 
-def _fresh(columns: _Columns, progress: bool) -> Diagram:
-    points, status = compute(columns, len(columns.values), progress=progress, unit="value")
-    return Diagram(columns.parameter, columns.values, points, status=status)
+def _fresh(columns: _Columns, progress: bool) -> _Column:
+    return compute(columns, len(columns.values), progress=progress, unit="value")
+
+
+@jax.jit
+def _unless_blurred(ends: Float[Array, "values dim"], status: Array) -> Array:
+    """`IMPRECISE` if in some coordinate the orbits end apart, but within float32's last digits."""
+    low, high = jnp.nanmin(ends, axis=0), jnp.nanmax(ends, axis=0)
+    # Most must differ: a few that are still closing in on a common point do not count.
+    differing = jnp.abs(jnp.diff(ends, axis=0, append=ends[:1])) > 1e-12 * jnp.abs(ends)
+    blurred = jnp.any(is_flat_in_float32(low, high) & (differing.mean(axis=0) > 0.5))
+    return jnp.where(blurred & (status == 0), np.int32(Status.IMPRECISE), status)
 
 
 class _Continuation(System):
@@ -121,8 +141,9 @@ class _Continuation(System):
 
 
 @eqx.filter_jit
-def _carried(columns: _Columns, progress: bool) -> Diagram:
-    blank = jnp.zeros((columns.keep, columns.x0.size), columns.stored), jnp.int32(0)
+def _carried(columns: _Columns, progress: bool) -> _Column:
+    points = jnp.zeros((columns.keep, columns.x0.size), columns.stored)
+    blank = points, columns.x0.ravel(), jnp.int32(0)
     start, count = (jnp.int32(0), columns.x0, blank), len(columns.values)
     run = drive(_Continuation(columns), start, count, record=lambda s: s[2], progress=progress)
-    return Diagram(columns.parameter, columns.values, run.trace[0], status=run.trace[1])
+    return run.trace

@@ -15,9 +15,9 @@ from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.maps.attractors import settled
 from jaxneuro.maps.map import DiscreteMap, as_map
 from jaxneuro.maps.orbits import Orbit, as_guess, refined, require_periodic
+from jaxneuro.maps.seams import apart, found_moduli
 
 _STRIDES = 64  # across the whole range, before any halving
-_SETTLING_STEPS = 40_000
 
 
 class Bifurcation(Result):
@@ -54,7 +54,10 @@ def locate_bifurcation(
     """
     map = _checked(map, parameter, stop)
     guess, period = as_guess(map, orbit, period)
-    return in_precision(jnp.float64, guess, _follow, map, parameter, guess, period, float(stop))
+    arguments, ends = (map, parameter, guess, period, float(stop)), [map.get(parameter), stop]
+    return in_precision(
+        jnp.float64, guess, _follow, *arguments, telling=lambda b: np.append(ends, b.value)
+    )
 
 
 def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: int = 4) -> Cascade:
@@ -68,7 +71,10 @@ def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: i
     """
     map = _checked(map, parameter, stop)
     x0, count = map.prepare(x0), require_count("count", count, 1)
-    return in_precision(jnp.float64, x0, _cascade, map, parameter, x0.ravel(), float(stop), count)
+    arguments, ends = (map, parameter, x0.ravel(), float(stop), count), [map.get(parameter), stop]
+    return in_precision(
+        jnp.float64, x0, _cascade, *arguments, telling=lambda c: np.append(ends, c.values)
+    )
 
 
 def _checked(map: Any, parameter: str, stop: float) -> DiscreteMap:
@@ -81,26 +87,40 @@ def _checked(map: Any, parameter: str, stop: float) -> DiscreteMap:
 def _follow(
     map: DiscreteMap, parameter: str, guess: Array, period: int, stop: float
 ) -> Bifurcation:
-    def outside(orbit: Orbit) -> int:
-        return int(np.sum(np.abs(orbit.multipliers) > 1))
-
     points = list(np.asarray(guess))
     while len(points) < period:  # with a whole orbit each time, `refined` compiles once a period
         points.append(np.asarray(_next_point(map, points[-1])))
     orbit = require_periodic(
         "orbit", jax.device_get(refined(map, jnp.asarray(np.stack(points)), period))
     )
-    value = float(map.get(parameter))
-    stride, extent = (stop - value) / _STRIDES, 0.0
+    value, moduli = float(map.get(parameter)), found_moduli(map, guess[0])
+    # A pair that stays on the unit circle, as in a map that keeps areas, strays by its rounding.
+    edge = 1 + (1e-7 if np.any(np.abs(np.abs(orbit.multipliers) - 1) < 1e-9) else 1e-11)
+
+    def outside(orbit: Orbit) -> int:
+        return int(np.sum(np.abs(orbit.multipliers) > edge))
+
+    def at(value: float, near: Orbit) -> Orbit:
+        return jax.device_get(refined(map.replace(**{parameter: value}), near.points, period))
+
+    def jump(one: Orbit, other: Orbit) -> np.ndarray:
+        return np.abs(apart(map, moduli, one.points, other.points)).max(axis=0)
+
+    def same_branch(found: Orbit) -> bool:
+        """Whether the orbit moved much as before or, failing that, leads back to where it was."""
+        moved, rounding = jump(found, orbit), 1e-12 * np.abs(orbit.points).max()
+        if np.all(moved <= 4 * speed * abs(stride) + rounding):
+            return True
+        return bool(np.all(jump(at(value, found), orbit) <= 0.1 * moved + 100 * rounding))
+
+    stride, speed = (stop - value) / _STRIDES, np.zeros(())
     longest = abs(stride)
-    finest = 1e-13 * max(abs(value), abs(stop))
+    finest = 1e-13 * abs(stop - value) + 1e-15 * max(abs(value), abs(stop))
     while value != stop and abs(stride) > finest:
         ahead = stop if abs(stop - value) < abs(stride) else value + stride
-        found = jax.device_get(refined(map.replace(**{parameter: ahead}), orbit.points, period))
-        jump = np.abs(map.difference(found.points, orbit.points)).max()
-        extent = max(extent, np.abs(orbit.points).max())
-        same_branch = found.ok and jump <= 0.25 * extent + 1e-12
-        if same_branch and outside(found) == outside(orbit):
+        found = at(ahead, orbit)
+        if found.ok and outside(found) == outside(orbit) and same_branch(found):
+            speed = jump(found, orbit) / abs(stride)
             value, orbit, stride = ahead, found, np.clip(1.3 * stride, -longest, longest)
         else:
             stride /= 2
@@ -119,7 +139,7 @@ def _next_point(map: DiscreteMap, x: Array) -> Array:
 
 def _cascade(map: DiscreteMap, parameter: str, x: Array, stop: float, count: int) -> Cascade:
     values = np.full(count, np.nan)
-    attractor = settled(map, x, 64, _SETTLING_STEPS)
+    attractor = settled(map, x)
     if attractor.period == 0:
         raise ValueError(
             f"The orbit of x0 is not periodic at {parameter} = {map.get(parameter)}: "
@@ -144,10 +164,10 @@ def _doubled(
 ) -> tuple[DiscreteMap, Array] | None:
     """The map just past a flip, and a point on the orbit born there."""
     period, point = 2 * flip.orbit.period, flip.orbit.points[0]
-    start, sightings = point + 1e-6 * (np.abs(point).max() or 1), 0
+    start, sightings = point + 1e-12 * np.where(np.abs(point) > 1e-12, np.abs(point), 1), 0
     for halving in range(1, 40):
         beyond = map.replace(**{parameter: flip.value + (stop - flip.value) / 2**halving})
-        attractor = settled(beyond, start, max(period, 64), _SETTLING_STEPS)
+        attractor = settled(beyond, start, max(period, 64))
         # One sighting could be an unrelated window of the same period.
         sightings = sightings + 1 if attractor.period == period else 0
         if sightings == 2:

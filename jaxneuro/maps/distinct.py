@@ -1,5 +1,7 @@
 """Telling periodic orbits apart."""
 
+from typing import Any
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,19 +11,20 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from jaxneuro.maps.seams import generic
 from jaxneuro.maps.shooting import Points, Shooting
 
 _SAME_ORBIT = 1e-7
-_PROBE, _JUMP = 1e-11, 1e-4  # as shares of the scale
+_JUMP = 1e-4  # as a share of the scale
 
 
 def first_of_each(shooting: Shooting, cycles: np.ndarray) -> np.ndarray:
     """The index of one of each cycle, whichever point it starts from."""
     if len(cycles) == 0:
         return np.arange(0)
-    scale, generic = np.asarray(shooting.scale), _generic(cycles.shape[2])
-    offsets = np.asarray(shooting.map.difference(cycles, generic[0] * scale)) / scale  # type: ignore[arg-type]
-    signatures = np.sort(offsets @ generic[1], axis=1)
+    scale, (origin, direction) = np.asarray(_scale(shooting)), generic(cycles.shape[2])
+    offsets = np.asarray(shooting.apart(cycles, cycles[0, 0] + origin * scale)) / scale
+    signatures = np.sort(offsets @ direction, axis=1)
     # Rounding removes nearly all repeats cheaply; the tree joins those that it split.
     kept = np.sort(np.unique(np.round(signatures / _SAME_ORBIT), axis=0, return_index=True)[1])
     pairs = KDTree(signatures[kept]).query_pairs(_SAME_ORBIT, p=np.inf, output_type="ndarray")
@@ -41,17 +44,17 @@ def _below_jumps(
     shooting: Shooting, cycles: Float[Array, "cycles period dim"]
 ) -> tuple[Array, Array]:
     """Each coordinate at which the map jumps, moved to the lower side; and which stay prime."""
-    probe = _PROBE * shooting.scale * _generic(cycles.shape[2])[0]
+    probe = shooting.tolerance / 40 * generic(cycles.shape[2])[0]
 
     def lowered(points: Points) -> tuple[Points, Array]:
         before = jnp.roll(points, 1, axis=0)
         left, right = (shooting.advance(before + side * probe) for side in (-1, 1))
-        jumps = jnp.abs(shooting.map.difference(left, right)) > _JUMP * shooting.scale
+        jumps = jnp.abs(shooting.apart(left, right)) > _JUMP * _scale(shooting)
         points = jnp.where(jumps, jnp.minimum(left, right), points)
         return points, shooting.is_prime(points)
 
     return jax.vmap(lowered)(cycles)
 
 
-def _generic(dim: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(0.3, 1, (2, dim))
+def _scale(shooting: Shooting) -> Any:
+    return shooting.resolution / (20 * _SAME_ORBIT)

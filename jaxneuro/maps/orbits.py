@@ -1,5 +1,6 @@
 """One periodic orbit: refining it, and its stability."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,12 +12,13 @@ from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Complex, Float, Int
 
-from jaxneuro.core.arrays import as_real, is_traced, nan_unless
+from jaxneuro.core.arrays import as_real, frozen, is_traced, nan_unless
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.seams import apart, moduli_of
 from jaxneuro.maps.shooting import Points, Shooting, product
 from jaxneuro.maps.trajectory import iterate
 
@@ -97,7 +99,7 @@ def refine_orbit(
     """
     map = as_map(map)
     guess, period = as_guess(map, guess, period)
-    return in_precision(dtype, guess, refined, map, guess, period)
+    return in_precision(dtype, guess, refined, map, guess, period, telling=_points)
 
 
 def stability(
@@ -106,7 +108,14 @@ def stability(
     """Like `refine_orbit`, but the point must already be periodic, to about three digits."""
     map = as_map(map)
     guess, period = as_guess(map, point, period)
-    return require_periodic("point", in_precision(dtype, guess, confirmed, map, guess, period))
+    orbit = in_precision(dtype, guess, confirmed, map, guess, period, telling=_points)
+    return require_periodic("point", orbit)
+
+
+def _points(orbit: Orbit) -> np.ndarray:
+    """A lone point has no range to be blurred in, so it is judged beside one a unit away."""
+    points = np.asarray(orbit.points)
+    return points if len(points) > 1 else np.vstack([points, points + 1])
 
 
 def as_guess(map: DiscreteMap, guess: Any, period: int | None) -> tuple[Any, int]:
@@ -144,7 +153,7 @@ def refined(map: DiscreteMap, guess: Points, period: int) -> Orbit:
 def confirmed(map: DiscreteMap, guess: Points, period: int) -> Orbit:
     """`refined`, but failing if the guess had far to go."""
     orbit = refined(map, guess, period)
-    moved = map.difference(orbit.points[: len(guess)], guess)
+    moved = apart(map, moduli_of(map, guess[0]), orbit.points[: len(guess)], guess)
     ok = jnp.max(jnp.abs(moved)) <= _NEARLY_PERIODIC * _magnitude(guess)
     return _with_status(orbit, ok)
 
@@ -172,15 +181,22 @@ def describe(shooting: Shooting, points: Points) -> Orbit:
 
 
 def _refine(map: DiscreteMap, guess: Points, period: int) -> Orbit:
-    arrays, rest = eqx.partition(map, eqx.is_array)
-    frozen, guess = eqx.combine(lax.stop_gradient(arrays), rest), lax.stop_gradient(guess)
+    fixed, guess = frozen((map, guess))
     if len(guess) < period:
-        guess = jnp.concatenate([guess, iterate(frozen, guess[0], period - 1).trace])
-    shape = guess.shape[1:]
-    scale = jnp.full(shape, _magnitude(guess))
-    points, ok = Shooting(frozen, shape, scale).solve(guess, _ITERATIONS)
+        guess = jnp.concatenate([guess, iterate(fixed, guess[0], period - 1).trace])
+    eps, moduli, overall = jnp.finfo(guess.dtype).eps, moduli_of(map, guess[0]), _magnitude(guess)
+    # A coordinate near 0 has the rounding of those that feed it, and of its own image.
+    sizes = jnp.abs(guess).max(axis=0) + (0 if moduli is None else moduli)
+    sizes += jnp.sum(jnp.abs(fixed.jacobian(guess[0])) * sizes, axis=1) + jnp.abs(
+        fixed.step(guess[0])
+    )
+    sizes = jnp.where(sizes > 1e-12 * overall, sizes, overall)
+    spread = jnp.abs(apart(fixed, moduli, guess, guess[0])).max(axis=0)
+    lengths = jnp.full_like(sizes, overall), eps**0.6 * sizes, 100 * eps * sizes + 1e-5 * spread
+    shooting = Shooting(fixed, moduli, guess.shape[1:], *lengths, to_rounding=True)
+    points, ok = shooting.solve(guess, _ITERATIONS)
     # At the root one more step moves nothing, but its derivative is the implicit function's.
-    shooting = Shooting(map, shape, scale)
+    shooting = dataclasses.replace(shooting, map=map)
     return _with_status(describe(shooting, points + shooting.correction(points)), ok)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from tqdm import tqdm
 
-from jaxneuro.core.arrays import as_real
+from jaxneuro.core.arrays import as_real, on_device
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.jobs import Job
@@ -20,6 +20,7 @@ from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.maps.distinct import first_of_each, without_twins
 from jaxneuro.maps.map import DiscreteMap, as_map
 from jaxneuro.maps.orbits import Orbit, describe
+from jaxneuro.maps.seams import found_moduli
 from jaxneuro.maps.shooting import Shooting
 from jaxneuro.maps.trajectory import trajectory
 
@@ -69,7 +70,10 @@ def periodic_orbits(
     map = as_map(map)
     x0 = map.prepare(x0)
     period, max_seeds = require_count("period", period, 1), require_count("max_seeds", max_seeds, 1)
-    return in_precision(jnp.float64, x0, _search, map, period, x0, key, bounds, max_seeds, progress)
+    arguments = map, period, x0, key, bounds, max_seeds, progress
+    return in_precision(
+        jnp.float64, x0, _search, *arguments, telling=lambda o: np.reshape(o.points, (-1, x0.size))
+    )
 
 
 class _Seeds(Job):
@@ -86,7 +90,7 @@ class _Seeds(Job):
         # Two stretches spliced together reach itineraries that the orbit itself rarely takes.
         along = jnp.arange(self.period)
         followed = self.sample[(jnp.where(along < cut, first, second) + along) % steps]
-        reach = jnp.array([0.5, 0.5, 1.5, 5.0])[index // 2 % 4] * self.shooting.scale
+        reach = jnp.array([0.5, 0.5, 1.5, 5.0])[index // 2 % 4] * self.shooting.longest
         scattered = self.centre + reach * (2 * draws[1:, :dim] - 1)
         points, ok = self.shooting.solve(jnp.where(index % 2, scattered, followed), _ITERATIONS)
         return self.shooting.advance(points), ok  # a step brings angles into their range
@@ -102,7 +106,12 @@ def _search(
     progress: bool,
 ) -> Orbits:
     sample, lower, upper = _region(map, x0, bounds)
-    shooting = Shooting(map, x0.shape, jnp.asarray(upper - lower))
+    # The box round an orbit that settles is as wide as its offset, which says nothing of detail.
+    explored = np.ptp(sample, axis=0)
+    detail = np.where(explored > 0, np.minimum(upper - lower, 100 * explored), upper - lower)
+    tolerance = 4e-10 * detail + 1e-13 * np.maximum(np.abs(lower), np.abs(upper))
+    lengths = on_device((upper - lower, tolerance, 2e-6 * detail + 20 * tolerance))
+    shooting = Shooting(map, found_moduli(map, x0), x0.shape, *lengths)
     found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
     with tqdm(unit="seed", disable=not progress) as bar:
         while rounds < 3 * last_new and rounds * _ROUND < max_seeds:

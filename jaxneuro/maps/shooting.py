@@ -1,6 +1,6 @@
 """Newton's method on all the points of a cycle at once (multiple shooting)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,41 +12,60 @@ from jaxtyping import Array, Bool, Float
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.maps.map import DiscreteMap
+from jaxneuro.maps.seams import Moduli, apart
 
 Points = Float[Array, "period dim"]
 
 
 class _Iterate(NamedTuple):
     points: Points
-    moved: Float[Array, ""]
+    moved: Float[Array, " dim"]
+    converged: Bool[Array, ""]
 
 
 class Shooting(System):
-    """Solves `F(x[i]) = x[i+1]` round a cycle. Lengths are relative to `scale`, by coordinate."""
+    """Solves `F(x[i]) = x[i+1]` round a cycle. Each length is given for each coordinate.
+
+    Attributes:
+        longest: The longest step to take.
+        tolerance: A step this short has converged.
+        resolution: Points further apart than this are distinct.
+        to_rounding: Go on below the tolerance, for as long as the steps keep shrinking.
+    """
 
     map: DiscreteMap
+    moduli: Moduli
     shape: tuple[int, ...] = eqx.field(static=True)
-    scale: Float[Array, " dim"]
-
-    @property
-    def tolerance(self) -> float:
-        """Newton converges quadratically, so a step this small leaves rounding alone."""
-        return float(jnp.finfo(self.scale.dtype).eps) ** 0.6
+    longest: Float[Array, " dim"]
+    tolerance: Float[Array, " dim"]
+    resolution: Float[Array, " dim"]
+    to_rounding: bool = eqx.field(static=True, default=False)
 
     def solve(self, guess: Points, iterations: int) -> tuple[Points, Bool[Array, ""]]:
         """The cycle near `guess`, and whether it closed with no shorter period."""
-        run = drive(self, _Iterate(guess, jnp.ones((), guess.dtype)), iterations)
-        points = run.state.points
-        closed = self.done(run.state) & (self.size(self.gaps(points)) <= self.tolerance)
-        return points, closed & self.is_prime(points)
+        start = _Iterate(guess, self.longest, jnp.asarray(False))
+        points, moved, converged = drive(self, start, iterations).state
+        # Far from 0 the tolerance is wide, and steps that only wander could pass it.
+        gap = self.tolerance * (0.005 if self.to_rounding else 1)
+        closed = converged & jnp.all(jnp.abs(self.gaps(points)) <= gap)
+        return points, closed & self.is_prime(points, 100 * moved * self.to_rounding)
 
     def step(self, state: _Iterate) -> _Iterate:
         change = self.correction(state.points)
-        moved = self.size(change)
-        return _Iterate(state.points + change / jnp.maximum(moved, 1), moved)
+        moved = jnp.abs(change).max(axis=0)
+        converged = moved <= self.tolerance
+        if self.to_rounding:
+            rounding = 16 * jnp.finfo(moved.dtype).eps * jnp.abs(state.points).max(axis=0)
+            converged &= (moved <= rounding) | (2 * moved >= state.moved)
+        change /= jnp.maximum(jnp.max(moved / self.longest), 1)
+        return _Iterate(state.points + change, moved, converged.all())
 
     def done(self, state: _Iterate) -> Bool[Array, ""]:
-        return state.moved <= self.tolerance
+        return state.converged
+
+    def apart(self, x: Any, y: Any) -> Any:
+        """`x - y`, the short way round."""
+        return apart(self.map, self.moduli, x, y)
 
     def advance(self, points: Points) -> Points:
         """Each point's image."""
@@ -54,13 +73,10 @@ class Shooting(System):
 
     def gaps(self, points: Points) -> Points:
         """How far each point's image is from the next point."""
-        return self.map.difference(self.advance(points), jnp.roll(points, -1, axis=0))
+        return self.apart(self.advance(points), jnp.roll(points, -1, axis=0))
 
     def jacobians(self, points: Points) -> Float[Array, "period dim dim"]:
         return jax.vmap(lambda x: self.map.jacobian(x.reshape(self.shape)))(points)
-
-    def size(self, vectors: Array) -> Float[Array, ""]:
-        return jnp.max(jnp.abs(vectors) / self.scale)
 
     def correction(self, points: Points) -> Points:
         """Newton's step: δ[i+1] = J[i] δ[i] + gap[i], with δ the same after a full turn."""
@@ -76,12 +92,12 @@ class Shooting(System):
         first = jnp.linalg.solve(identity - monodromy, drift)
         return jnp.sum(matrices * first, axis=2) + offsets
 
-    def is_prime(self, points: Points) -> Bool[Array, ""]:
-        """Whether the cycle has no shorter period."""
+    def is_prime(self, points: Points, error: Array | float = 0) -> Bool[Array, ""]:
+        """Whether the cycle has no shorter period, even if its points are wrong by `error`."""
         period, prime = len(points), jnp.asarray(True)
         for shift in np.flatnonzero(period % np.arange(1, period) == 0) + 1:
-            apart = self.map.difference(points, jnp.roll(points, shift, axis=0))
-            prime &= self.size(apart) > self.tolerance**0.6
+            distances = jnp.abs(self.apart(points, jnp.roll(points, shift, axis=0)))
+            prime &= jnp.any(distances > self.resolution + error)
         return prime
 
 

@@ -39,6 +39,7 @@ class Tangent(System):
     base: Unpacked
     count: int = eqx.field(static=True)
     stride: int = eqx.field(static=True)
+    gauge: Float[Array, ""] | None = None  # a factor on the vectors that changes only the rounding
 
     @property
     def by_determinant(self) -> bool:
@@ -63,7 +64,7 @@ class Tangent(System):
         point, pushes = state.point, []
         for _ in range(self.stride):
             point, push = jax.linearize(self.base.step, point)
-            pushes.append(push)
+            pushes.append(push if self.gauge is None else _gauged(push, self.gauge))
         carry = self._carry_matrix if self.vectors > _MOST_WRITTEN_OUT else self._carry_vectors
         frame, growths = carry(pushes, state.frame)
         if self.by_determinant:
@@ -151,6 +152,10 @@ class Tangent(System):
         if len(pushes) > 1:
             frame, growth = jax.lax.cond(any_in_batch(lost), stepwise, lambda: (frame, growth))
         return frame, [growth]
+
+
+def _gauged(push: Push, gauge: Array) -> Push:
+    return lambda vector: tuple(x / gauge for x in push(tuple(x * gauge for x in vector)))
 
 
 def _log_abs(x: Array) -> Array:

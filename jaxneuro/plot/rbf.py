@@ -6,13 +6,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 
+from jaxneuro.core.arrays import as_real
 from jaxneuro.plot.style import ACCENT, labelled, legend
 from jaxneuro.rbf import RBF, Training
+from jaxneuro.rbf.columns import by_name
 
 
 def fit(net: RBF, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     """The network's curve through the data; with more features, predicted against true."""
-    X, y = np.asarray(X, float), np.asarray(y, float)
+    X, y = np.asarray(as_real(by_name(X, net.columns))), np.asarray(as_real(y))
     if net.dimension == 1:
         ax, x = labelled(ax, "x", "y"), np.linspace(X.min(), X.max(), 500)
         ax.plot(X.ravel(), y, ".", color="0.5", markersize=4, label="data")
@@ -29,7 +31,7 @@ def centres(
     net: RBF, X: Any = None, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)
 ) -> Axes:
     """The units over the data, each ringed at one width; in 1-D, each unit's response."""
-    points = np.asarray(net.raw_centres)
+    points, X = np.asarray(net.raw_centres), by_name(X, net.columns)
     reach = np.abs(np.asarray(net.widths[:, None] * net.inputs.spread / net.scales))
     if net.dimension == 1:
         span = np.append(points - reach, points + reach) if X is None else np.asarray(X)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, widen
+from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, unmasked, widen
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.precision import exactly, rounding_to_float32
@@ -117,7 +117,7 @@ def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Qua
     """
     if is_traced(edges):
         raise ValueError("edges fix the problem's shape, so only weights can be traced.")
-    edges = np.asarray(edges).reshape(0, 2) if np.size(edges) == 0 else np.asarray(edges)
+    edges = np.zeros((0, 2)) if np.size(edges) == 0 else np.asarray(unmasked(edges))
     if edges.ndim != 2 or edges.shape[1] != 2 or np.any(edges % 1 != 0) or np.any(edges < 0):
         raise ValueError(
             f"edges must hold a pair of node numbers (0, 1, ...) in each row; it has shape "

@@ -1,7 +1,8 @@
 """Radial basis function networks, and ways to fit them."""
 
+from jaxneuro.rbf.embedding import delay_embed
 from jaxneuro.rbf.fitting import fit, train
-from jaxneuro.rbf.forecasting import DelayMap, delay_embed, forecast
+from jaxneuro.rbf.forecasting import DelayMap, forecast
 from jaxneuro.rbf.gradient import Gradient
 from jaxneuro.rbf.lms import LMS
 from jaxneuro.rbf.method import FitMethod, Training

@@ -6,9 +6,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real, float_dtype
+from jaxneuro.core.arrays import as_real, cast, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_memory
 from jaxneuro.core.precision import in_precision
+from jaxneuro.rbf.columns import column_names
+from jaxneuro.rbf.embedding import embedding_of
 from jaxneuro.rbf.kernels import Kernel
 from jaxneuro.rbf.method import FitMethod, Training
 from jaxneuro.rbf.network import RBF, require_kernel
@@ -68,14 +70,15 @@ def train(
 ) -> Training:
     """`fit`, with the loss history and a status beside the network."""
     require_key(key)
-    X, y = _checked(X, y)
+    columns, (X, y) = column_names(X), _checked(X, y)
     require_kernel(kernel, normalised)
     method = Projection() if method is None else method
     if not isinstance(method, FitMethod):
         raise ValueError(f"method must be a way to fit, such as LeastSquares(), not {method!r}.")
     dtype, targets = float_dtype(X), y.reshape(len(y), -1)
     # A feature that never varied says nothing, so it must not push new points out of reach.
-    inputs, outputs = Standardiser.of(X, dtype, 1e6), Standardiser.of(targets, dtype, 1e-6)
+    inputs = Standardiser.of(X, dtype, spread_of_constant=1e6)
+    outputs = Standardiser.of(targets, dtype, spread_of_constant=1e-6, tolerance=3e-5)
     form = Form(y.shape[1:], kernel, normalised)
     data = inputs.apply(X, dtype), outputs.apply(targets, dtype)
     if units is None and isinstance(method, Projection):
@@ -89,7 +92,12 @@ def train(
         result = in_precision(
             jnp.float64, X, train_sized, method, form, *data, key, progress, units
         )
-    net = method.finish(result.net).replace(inputs=inputs, outputs=outputs)
+    net = method.finish(result.net).replace(
+        inputs=cast(inputs, dtype),
+        outputs=cast(outputs, dtype),
+        columns=columns,
+        embedding=embedding_of(X, targets),
+    )
     return eqx.tree_at(lambda r: r.net, result, net)
 
 

@@ -2,86 +2,115 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import as_real
+from jaxneuro.core.arrays import as_real, is_traced
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.maps import DiscreteMap, trajectory
 from jaxneuro.rbf.network import RBF
 
-
-def delay_embed(series: Any, lags: int, *, delay: int = 1, horizon: int = 1) -> tuple[Any, Any]:
-    """Samples `(X, y)` for learning a series from its own past.
-
-    Args:
-        series: One number, or one row of channels, for each time.
-        lags: Past values in each row of `X`, oldest first.
-        delay: Steps between them.
-        horizon: Steps from the newest to `y`.
-
-    Example:
-        >>> X, y = delay_embed([1, 2, 3, 4], 2)
-        >>> X.tolist(), y.tolist()
-        ([[1.0, 2.0], [2.0, 3.0]], [3.0, 4.0])
-    """
-    series = as_real(series)
-    require_finite("series", series, "fill the gap, as with pandas' interpolate")
-    offsets = require_count("delay", delay, 1) * np.arange(require_count("lags", lags, 1))
-    ahead = offsets[-1] + require_count("horizon", horizon, 1)
-    if series.ndim not in (1, 2) or len(series) <= ahead:
-        raise ValueError(
-            f"series has shape {series.shape}, but needs more than {ahead} rows, one for each "
-            "time: use fewer lags, or a shorter delay or horizon."
-        )
-    times = np.arange(len(series) - ahead)
-    return series[times[:, None] + offsets].reshape(len(times), -1), series[ahead:]
+_LONGEST_TRIED = 40  # of delays and of horizons
+_FEWEST_ROWS, _MOST_ROWS = 10, 128  # to judge them on
+_FAR_BETTER = 0.25  # as a share of the mean square error
 
 
 class DelayMap(DiscreteMap):
     """A network fitted to `delay_embed`, as a map of the recent past: shift, and add a forecast.
 
-    Its state is the last `(lags - 1) · delay + 1` values, oldest first. A network from states to
-    next states is the case of one lag.
+    Its state is the last `(lags - 1) · delay + horizon` values, oldest first. A network from
+    states to next states is the case of one lag.
+
+    Args:
+        net: The network.
+        delay: As given to `delay_embed`. A network fitted to its rows in order knows it.
+        horizon: Likewise. If neither the network nor you give it, `start` checks on the series
+            that the delay and a horizon of 1 suit the network.
     """
 
     net: RBF
-    delay: int = 1
+    delay: int
+    horizon: int | None
 
-    def __check_init__(self) -> None:
-        require_count("delay", self.delay, 1)
-        if self.net.dimension % self.net.bias.size:
+    def __init__(self, net: RBF, delay: int | None = None, horizon: int | None = None) -> None:
+        if net.dimension % net.bias.size:
             raise ValueError(
-                f"net maps {self.net.dimension} inputs to {self.net.bias.size} outputs, so it does "
+                f"net maps {net.dimension} inputs to {net.bias.size} outputs, so it does "
                 "not forecast its own inputs: fit it to the samples from delay_embed."
             )
+        delay = None if delay is None else require_count("delay", delay, 1)
+        horizon = None if horizon is None else require_count("horizon", horizon, 1)
+        if net.embedding:
+            one_lag = net.dimension == net.bias.size
+            fitted = delay if one_lag else net.embedding[0], net.embedding[1]
+            if delay not in (None, fitted[0]) or horizon not in (None, fitted[1]):
+                raise ValueError(
+                    f"net was fitted with delay={fitted[0]} and horizon={fitted[1]}: omit both."
+                )
+            delay, horizon = fitted
+        self.net, self.delay, self.horizon = net, delay or 1, horizon
 
     def start(self, series: Any) -> Any:
         """The state at the end of a series."""
         series, channels = as_real(series), self.net.bias.size
-        length = (self.net.dimension // channels - 1) * self.delay + 1
+        length = (self.net.dimension // channels - 1) * self.delay + (self.horizon or 1)
         if series.ndim == 0 or len(series) < length or series.size != len(series) * channels:
             raise ValueError(
                 f"series has shape {series.shape}, but the network needs at least {length} rows "
                 f"of {channels} value(s), one row for each time."
             )
         require_finite(f"series[-{length}:]", series[-length:], "fill the gap")
+        if self.horizon is None and not is_traced((self.net, series)):
+            _require_suited(self.net, np.reshape(series, (-1, channels)), self.delay)
         return series[-length:].reshape(-1)
 
     def apply(self, x: Array) -> Array:
         past = x.reshape(-1, self.net.bias.size)
-        following = self.net(past[:: self.delay].ravel())
+        following = self.net(past[: len(past) + 1 - (self.horizon or 1) : self.delay].ravel())
         return jnp.concatenate([past[1:].ravel(), following.ravel()])
 
 
 def forecast(
-    net: RBF, series: Any, steps: int, *, delay: int = 1
+    net: RBF, series: Any, steps: int, *, delay: int | None = None, horizon: int | None = None
 ) -> Float[Array, "steps *outputs"]:
     """Continue a series by feeding a network its own forecasts.
 
-    The network must have been fitted to `delay_embed` with this `delay` and with `horizon=1`.
+    Args:
+        net: A network fitted to `delay_embed`.
+        series: The past, up to the present.
+        steps: How many values to forecast.
+        delay: As for `DelayMap`; needed only if the samples were shuffled or traced.
+        horizon: Likewise.
+
+    Returns:
+        The next `steps` values, whatever the horizon.
     """
-    rolling = DelayMap(net, delay)
+    rolling = DelayMap(net, delay, horizon)
     trace = trajectory(rolling, rolling.start(series), steps).trace
     return trace[:, -net.bias.size :].reshape(len(trace), *net.bias.shape)
+
+
+def _require_suited(net: RBF, series: Any, delay: int) -> None:
+    """Refuse a delay, or a horizon of 1, if the network predicts the past far better by others."""
+    series, lags = np.asarray(series), net.dimension // series.shape[1]
+    gaps = np.flatnonzero(~np.isfinite(series).all(axis=1))
+    series = series[gaps[-1] + 1 :] if len(gaps) else series
+    longest = min(_LONGEST_TRIED, (len(series) - _FEWEST_ROWS) // lags)
+    if longest < max(delay, 2):
+        return
+    options = np.arange(1, longest + 1)
+    delays = options if lags > 1 else np.array([delay])
+    times = np.linspace((lags - 1) * longest, len(series) - longest - 1, _MOST_ROWS).astype(int)
+    samples = series[times[:, None] - delays[:, None, None] * np.arange(lags)[::-1]]
+    with jax.ensure_compile_time_eval():
+        predicted = np.asarray(net.predict(samples.reshape(-1, net.dimension)))
+    predicted = predicted.reshape(len(delays), 1, len(times), -1)
+    errors = np.mean((predicted - series[times + options[:, None]]) ** 2, axis=(2, 3))
+    best = np.unravel_index(errors.argmin(), errors.shape)
+    if errors[best] < _FAR_BETTER * errors[delays == delay, 0] - 1e-6 * series.var():
+        raise ValueError(
+            f"net predicts this series far better with delay={delays[best[0]]} and "
+            f"horizon={options[best[1]]}: pass the delay= and horizon= that it was fitted with."
+        )

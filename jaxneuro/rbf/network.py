@@ -1,5 +1,6 @@
 """The radial basis function network."""
 
+import copy
 from typing import Any, Self
 
 import equinox as eqx
@@ -11,16 +12,18 @@ from jaxneuro.core.arrays import as_real, cast, float_dtype, on_device
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
+from jaxneuro.rbf.columns import by_name
 from jaxneuro.rbf.kernels import KERNELS, Kernel, squared_distances
 from jaxneuro.rbf.rows import map_rows
-from jaxneuro.rbf.scaling import Standardiser
+from jaxneuro.rbf.scaling import Standardiser, centring
 
 
 class RBF(Module):
     """`y = bias + Σ_j weights[j] kernel(|scales · (x - centres[j])|² / widths[j]²)`.
 
     `x` and `y` are standardised on the way in and out, and the parameters are in those units.
-    A network from `fit` has its data's means and spreads; one built here has none.
+    A network from `fit` has its data's means and spreads; one built here has none. If it was
+    fitted on a data frame, it finds the same `columns` by name in any other.
 
     Args:
         centres: One row for each unit.
@@ -46,6 +49,8 @@ class RBF(Module):
     outputs: Standardiser
     kernel: Kernel = eqx.field(static=True)
     normalised: bool = eqx.field(static=True)
+    columns: tuple[str, ...] | None = eqx.field(static=True, repr=False)
+    embedding: tuple[int, int] | None = eqx.field(static=True, repr=False)  # delay and horizon
 
     def __init__(
         self,
@@ -67,6 +72,8 @@ class RBF(Module):
         require_positive("widths", widths)
         require_kernel(kernel, normalised)
         dtype = float_dtype(centres)
+        shift = centring(centres, dtype)
+        centres = shift.apply(centres, dtype) if shift else centres
         self.centres, self.weights = cast((centres, weights), dtype)
         self.widths, self.scales, self.bias = (
             jnp.broadcast_to(jnp.asarray(as_real(value), dtype), shape)
@@ -76,9 +83,10 @@ class RBF(Module):
                 (bias, weights.shape[1:]),
             ]
         )
-        self.inputs = Standardiser.identity(centres.shape[1], dtype)
+        self.inputs = on_device(shift) or Standardiser.identity(centres.shape[1], dtype)
         self.outputs = Standardiser.identity(self.bias.size, dtype)
         self.kernel, self.normalised = kernel, normalised
+        self.columns = self.embedding = None
 
     @classmethod
     def random(
@@ -108,18 +116,21 @@ class RBF(Module):
 
     def __call__(self, x: Any) -> Float[Array, "*outputs"]:
         """The output at one point, or at each along the last axis."""
-        return self._output(self.standardised(x))
+        return self._in_units(self.combine(self.features(x)))
 
     def predict(self, X: Any) -> Float[Array, "rows *outputs"]:
         """The output for each row, in memory that does not grow with rows × units."""
-        X = as_real(X)
+        X = as_real(by_name(X, self.columns))
         X = X[:, None] if X.ndim == 1 and self.dimension == 1 else X
         if X.ndim != 2:
             raise ValueError(
                 f"X must have one row a sample, not shape {X.shape}: use net(x) for one."
             )
         require_finite("X", X)
-        return _predict(on_device(self), self.standardised(X))
+        if self.outputs.remainder is None:
+            return _predict(on_device(self), self.standardised(X))
+        bare = self.replace(outputs=Standardiser.identity(self.bias.size, self.bias.dtype))
+        return self._in_units(bare.predict(X).reshape(len(X), -1))
 
     def features(self, x: Any) -> Float[Array, "*rows units"]:
         """The hidden units' responses."""
@@ -127,7 +138,7 @@ class RBF(Module):
 
     def standardised(self, x: Any) -> Float[Array, "*rows dim"]:
         """Inputs in the units of the centres."""
-        x = as_real(x)
+        x = as_real(by_name(x, self.columns))
         x = x[None] if x.ndim == 0 else x
         if x.shape[-1] != self.dimension:
             raise ValueError(
@@ -152,12 +163,14 @@ class RBF(Module):
 
     def replace(self, **changes: Any) -> Self:
         """The same network with some fields changed."""
-        fields = list(changes.values())
-        return eqx.tree_at(lambda net: [getattr(net, name) for name in changes], self, fields)
+        net = copy.copy(self)  # `eqx.tree_at` would not reach the static fields
+        for name, value in changes.items():
+            getattr(self, name)
+            object.__setattr__(net, name, value)
+        return net
 
-    def _output(self, z: Array) -> Array:
-        y = self.outputs.undo(self.combine(self.responses(z)))
-        return y.reshape(z.shape[:-1] + self.bias.shape)
+    def _in_units(self, t: Float[Array, "*rows outputs"]) -> Float[Array, "..."]:
+        return self.outputs.undo(t).reshape(t.shape[:-1] + self.bias.shape)
 
 
 def require_kernel(kernel: Kernel, normalised: bool) -> None:
@@ -170,4 +183,4 @@ def require_kernel(kernel: Kernel, normalised: bool) -> None:
 
 @jax.jit
 def _predict(net: RBF, z: Array) -> Array:
-    return map_rows(net._output, z)
+    return map_rows(lambda block: net._in_units(net.combine(net.responses(block))), z)

@@ -5,17 +5,19 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real
-from jaxneuro.core.checks import require_count, require_key
+from jaxneuro.core.arrays import as_real, float_dtype
+from jaxneuro.core.checks import require_count, require_finite, require_key
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin, safe_sqrt
 from jaxneuro.core.system import System
 from jaxneuro.rbf.kernels import squared_distances
 from jaxneuro.rbf.rows import map_rows, sample_rows
+from jaxneuro.rbf.scaling import centring
 
 _ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 
@@ -23,15 +25,20 @@ _ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 def kmeans(X: Any, units: int, *, key: PRNGKeyArray, steps: int = 30) -> Float[Array, "units dim"]:
     """Cluster centres, by k-means++ and then Lloyd's steps, on at most 100 rows a centre."""
     require_key(key)
-    X = jnp.asarray(as_real(X))
+    X = as_real(X)
     if X.ndim != 2 or not X.size:
         raise ValueError(f"X must have one row a sample, not shape {X.shape}.")
-    return _kmeans(X, require_count("units", units, 1), key, require_count("steps", steps))
+    require_finite("X", X, "fill it in or drop the row")
+    settings = require_count("units", units, 1), key, require_count("steps", steps)
+    if shift := centring(X, float_dtype(X)):
+        return shift.undo(_kmeans(shift.apply(X, float_dtype(X)), *settings))
+    return _kmeans(jnp.asarray(X), *settings)
 
 
 def nearest_widths(centres: Any, neighbours: int = 2) -> Float[Array, " units"]:
     """Each centre's mean distance to its nearest distinct others; 1 if there are none."""
-    centres = jnp.asarray(as_real(centres))
+    centres = as_real(centres)
+    centres = jnp.asarray(centres - centres[0] if isinstance(centres, np.ndarray) else centres)
     squares = squared_distances(centres, centres)
     apart = squares > 1e-10 * squares.max()
     count = min(require_count("neighbours", neighbours, 1), len(centres))

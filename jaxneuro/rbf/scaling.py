@@ -11,39 +11,88 @@ from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import cast, is_traced
 from jaxneuro.core.numerics import safe_sqrt
+from jaxneuro.core.precision import exactly
 
 
 class Standardiser(eqx.Module):
-    """`(x - mean) / spread`, by column. No gradient reaches either."""
+    """`(x - mean - remainder) / spread`, by column. No gradient reaches any of them.
+
+    Attributes:
+        remainder: For data too far from 0 for float32, what rounding took from `mean`; else
+            `None`. Such data goes in and comes out in float64.
+    """
 
     mean: Float[Array, " dim"]
     spread: Float[Array, " dim"]
+    remainder: Float[Array, " dim"] | None = None
 
     @classmethod
     def identity(cls, dim: int, dtype: DTypeLike) -> "Standardiser":
         return cls(jnp.zeros(dim, dtype), jnp.ones(dim, dtype))
 
     @classmethod
-    def of(cls, data: Any, dtype: DTypeLike, spread_of_constant: float) -> "Standardiser":
-        """Measure the columns of `data`."""
-        if is_traced(data):
-            mean, xp = data.mean(axis=0), jnp
+    def of(
+        cls, data: Any, dtype: DTypeLike, spread_of_constant: float, tolerance: float = 1e-3
+    ) -> "Standardiser":
+        """Measure the columns of `data`, which float32 may round by `tolerance` of a spread."""
+        xp: Any = jnp if is_traced(data) else np
+        data = xp.asarray(data)
+        if xp is jnp:
+            mean = data.mean(axis=0)
             spread = safe_sqrt(jnp.mean((data - mean) ** 2, axis=0))
         else:
-            data, xp = np.asarray(data), np  # type: ignore[misc]
             mean, spread = data.mean(axis=0, dtype=float), data.std(axis=0, dtype=float)
         # A column that varies by rounding alone would be blown up into noise.
         varies = data.max(axis=0) - data.min(axis=0) > 4 * np.finfo(data.dtype).eps * abs(mean)
         spread = xp.where(varies, spread, spread_of_constant * xp.maximum(abs(mean), 1))
-        return cls(jnp.asarray(mean, dtype), jnp.asarray(spread, dtype))
+        if xp is np and data.dtype == np.float64:
+            rounding = np.finfo(np.float32).eps / 2 * abs(mean)
+            if np.any(varies & (rounding > tolerance * spread)):
+                return cls.far_from_zero(mean, spread, dtype)
+        return cls(mean.astype(dtype), spread.astype(dtype))
+
+    @classmethod
+    def far_from_zero(cls, mean: Any, spread: Any, dtype: DTypeLike) -> "Standardiser":
+        """The mean in two parts, which keep its digits through `jit` with x64 off."""
+        rounded = mean.astype(np.float32)
+        return cls(rounded.astype(dtype), spread.astype(dtype), (mean - rounded).astype(dtype))
 
     def apply(self, x: Any, dtype: DTypeLike) -> Array:
         """NumPy data is shifted before it is rounded, so a large offset costs no digits."""
+        if self.remainder is not None and x.dtype != np.float64:
+            raise ValueError(
+                "The network's data lies so far from 0 that float32, as under jit, cannot tell "
+                "its values apart: pass NumPy float64, turn x64 on, or subtract an offset "
+                "before the fit."
+            )
         if isinstance(x, np.ndarray) and not is_traced(self):
-            return jnp.asarray((x - np.asarray(self.mean)) / np.asarray(self.spread), dtype)
-        own = jax.lax.stop_gradient(cast(self, dtype))
-        return (jnp.asarray(x, dtype) - own.mean) / own.spread
+            return jnp.asarray(jax.tree.map(np.asarray, self)._forward(x), dtype)
+        if self.remainder is None:
+            return cast(self, dtype)._forward(jnp.asarray(x, dtype))
+        return exactly(True, lambda own, x: own._forward(x).astype(dtype), self, x)
 
     def undo(self, z: Array) -> Array:
-        own = jax.lax.stop_gradient(cast(self, z.dtype))
-        return own.mean + own.spread * z
+        """Back to the units of the data."""
+        if self.remainder is None:
+            return cast(self, z.dtype)._backward(z)
+        return exactly(True, Standardiser._backward, self, z)
+
+    def _forward(self, x: Any) -> Any:
+        own = jax.lax.stop_gradient(self) if is_traced(self) else self
+        return (
+            x - own.mean if own.remainder is None else x - own.mean - own.remainder
+        ) / own.spread
+
+    def _backward(self, z: Array) -> Array:
+        own = jax.lax.stop_gradient(self)
+        return own.mean + (
+            own.spread * z if own.remainder is None else own.remainder + own.spread * z
+        )
+
+
+def centring(points: Any, dtype: DTypeLike) -> Standardiser | None:
+    """A shift for points that lie too far from 0 for float32; `None` for any others."""
+    measured = Standardiser.of(points, dtype, 1)
+    if measured.remainder is None:
+        return None
+    return Standardiser(measured.mean, np.ones_like(measured.spread), measured.remainder)  # type: ignore[arg-type]

@@ -106,7 +106,7 @@ class Reader:
 
 def _restored(array: np.ndarray, entry: dict[str, Any]) -> Any:
     if "generator" in entry:
-        return jax.random.wrap_key_data(array, impl=entry["generator"])
+        return jax.random.wrap_key_data(jnp.asarray(array), impl=entry["generator"])
     if entry["jax"] and jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype:
         return jax.device_put(array)
     return array[()] if entry.get("scalar") else array

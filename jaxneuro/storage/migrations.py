@@ -9,6 +9,8 @@ from jaxneuro.swarm.mirrors import anchor
 
 Fields: TypeAlias = dict[str, Any]
 
+_CONTROLLERS = "Custom", "Imitation", "Learnt", "OGY", "Pyragas", "Targeting"
+
 
 def _anchor_the_cloud(state: Fields) -> Fields:
     """Format 1 measured a CMA cloud's mean from the box's lower corner."""
@@ -20,7 +22,13 @@ def _anchor_the_cloud(state: Fields) -> Fields:
 
 
 MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
-    2: {"swarm.SwarmState": _anchor_the_cloud},
+    2: {
+        **{f"control.{name}": lambda old: {"units": None, "moduli": None} for name in _CONTROLLERS},
+        "rbf.DelayMap": lambda old: {"horizon": None},
+        "rbf.RBF": lambda old: {"columns": None, "embedding": None},
+        "rbf.Standardiser": lambda old: {"remainder": None},
+        "swarm.SwarmState": _anchor_the_cloud,
+    },
 }
 """For each version and stored name, the fields to add or replace, given the earlier version's."""
 

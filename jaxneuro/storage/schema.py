@@ -4,7 +4,7 @@ Stored names never change. A class or an attribute that is renamed is only looke
 here. A field that is added takes a new `FORMAT_VERSION`, a migration and a fixture.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxneuro import control, fuzzy, hopfield, maps, optimize, rbf, swarm
 from jaxneuro.control import controller
@@ -21,7 +21,7 @@ FORMAT_VERSION = 2
 class Kind(NamedTuple):
     """A class that can be stored, and the attribute behind each stored field."""
 
-    cls: type
+    cls: Any
     attributes: dict[str, str]
 
 
@@ -30,7 +30,7 @@ def kind(cls: type, fields: str = "", /, **renamed: str) -> Kind:
     return Kind(cls, {name: name for name in fields.split()} | renamed)
 
 
-_CONTROLLER = "map parameter target max_perturbation"
+_CONTROLLER = "map parameter target max_perturbation units moduli"
 _OGY = f"{_CONTROLLER} gains radii"
 _ORBIT = "status points multipliers eigenvectors residual"
 _PSO = "particles w c1 c2 w_end c1_end c2_end max_velocity topology"
@@ -91,15 +91,18 @@ KINDS: dict[str, Kind] = {
     "maps.Tinkerbell": kind(maps.Tinkerbell, "a b c d"),
     "optimize.Solution": kind(optimize.Solution, "status x value unpolished repaired history"),
     "optimize.Trials": kind(optimize.Trials, "status x value valid state history"),
-    "rbf.DelayMap": kind(rbf.DelayMap, "net delay"),
+    "rbf.DelayMap": kind(rbf.DelayMap, "net delay horizon"),
     "rbf.Gradient": kind(
         rbf.Gradient, "optimizer learning_rate steps batch_size validation patience"
     ),
     "rbf.LMS": kind(rbf.LMS, "rate epochs normalised neighbours shuffle"),
     "rbf.LeastSquares": kind(rbf.LeastSquares, "penalty criterion overlap neighbours"),
     "rbf.Projection": kind(rbf.Projection, "learning_rate steps"),
-    "rbf.RBF": kind(rbf.RBF, "centres widths scales weights bias inputs outputs kernel normalised"),
-    "rbf.Standardiser": kind(scaling.Standardiser, "mean spread"),
+    "rbf.RBF": kind(
+        rbf.RBF,
+        "centres widths scales weights bias inputs outputs kernel normalised columns embedding",
+    ),
+    "rbf.Standardiser": kind(scaling.Standardiser, "mean spread remainder"),
     "rbf.Swarm": kind(rbf.Swarm, "method steps fitness weights refine"),
     "rbf.Training": kind(rbf.Training, "status net losses validation_losses"),
     "swarm.CMA": kind(swarm.CMA, "particles sigma"),

@@ -1,0 +1,63 @@
+"""Work that only some runs of a batch still need."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool
+
+from jaxneuro.core.arrays import select
+from jaxneuro.core.loop import any_in_batch
+from jaxneuro.core.rules import Moving, with_batching, with_derivative
+from jaxneuro.core.tracing import hoist
+
+State = TypeVar("State")
+
+_GROUP, _MOST_GROUPS = 32, 64
+
+
+def only_if(busy: Bool[Array, ""], advance: Callable[[State], State], state: State) -> State:
+    """`advance(state)` if `busy`, else `state`. Under `vmap`, idle runs cost next to nothing.
+
+    A batched `cond` would compute every run for as long as one is busy. Here the busy ones are
+    gathered into small groups.
+    """
+    closed, captured = hoist(advance, state)
+    leaves, structure = jax.tree.flatten(state)
+
+    def advanced(*arrays: Array) -> list[Array]:
+        own, rest = arrays[: len(leaves)], arrays[len(leaves) :]
+        return jax.tree.leaves(closed(jax.tree.unflatten(structure, own), *rest))
+
+    def plainly(busy: Array, *arrays: Array) -> list[Array]:
+        own = list(arrays[: len(leaves)])
+        return lax.cond(
+            any_in_batch(busy), lambda: select(busy, advanced(*arrays), own), lambda: own
+        )
+
+    def in_groups(in_axes: list[int | None], *arrays: Array) -> list[Array]:
+        size = next(len(x) for x, axis in zip(arrays, in_axes, strict=True) if axis == 0)
+        if size <= _GROUP:
+            return jax.vmap(plainly, tuple(in_axes))(*arrays)
+        busy, *own = (
+            x if axis == 0 else jnp.broadcast_to(x, (size, *x.shape))
+            for x, axis in zip(arrays[: 1 + len(leaves)], in_axes, strict=False)
+        )
+        group = max(_GROUP, size // _MOST_GROUPS)
+        places = jnp.where(busy, jnp.cumsum(busy, dtype=jnp.int32) - 1, size + group)
+        queue = jnp.full(size + group, size, jnp.int32)
+        queue = queue.at[places].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
+
+        def next_group(number: Array, own: list[Array]) -> Any:
+            rows = lax.dynamic_slice_in_dim(queue, number * group, group)
+            pairs = zip(arrays[1:], in_axes[1:], strict=True)
+            picked = [x if axis is None else x[jnp.minimum(rows, size - 1)] for x, axis in pairs]
+            new = jax.vmap(advanced, tuple(in_axes[1:]), axis_size=group)(*picked)
+            return [x.at[rows].set(y, mode="drop") for x, y in zip(own, new, strict=True)]
+
+        return lax.fori_loop(0, -(-busy.sum(dtype=jnp.int32) // group), next_group, own)
+
+    fn = with_derivative(with_batching(plainly, in_groups), lambda *x: Moving.of(plainly, *x).jvp())
+    return jax.tree.unflatten(structure, fn(busy, *leaves, *captured))

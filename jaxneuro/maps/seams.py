@@ -1,0 +1,123 @@
+"""Finding the coordinates that a map wraps round, as `% 1` does, so that 0 and 1 are one point."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.extend.core import Literal
+from jaxtyping import Array, Float
+
+from jaxneuro.core.arrays import frozen
+from jaxneuro.maps.map import DiscreteMap
+
+Moduli: TypeAlias = Float[Array, " dim"] | None
+
+# How far the result of each operation jumps, given its inputs.
+_JUMPS: dict[str, Callable[..., Any]] = {
+    "rem": lambda _, divisor: divisor,
+    "floor": lambda _: 1,
+    "ceil": lambda _: 1,
+    "round": lambda _: 1,
+    "atan2": lambda *_: math.tau,
+}
+
+
+def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
+    """The length of each coordinate that is a circle, and 0 for the others; `None` if none can be.
+
+    The map's program shows how far its result can jump. Such a length is a coordinate's modulus
+    if the map cannot tell the coordinate from itself plus that length.
+    """
+    if type(map).difference is not DiscreteMap.difference:
+        return None
+
+    map = frozen(map)
+
+    def step(flat: Array) -> Array:
+        return map.step(flat.reshape(x.shape)).ravel()
+
+    flat = lax.stop_gradient(x.ravel())
+    program = jax.make_jaxpr(step)(flat)
+    count = sum(1 for _ in _wraps(program))
+    if count == 0:
+        return None
+    nothing = jnp.zeros(count, x.dtype)
+    jumps = jax.jacfwd(lambda shares: _shifted(program, [flat], iter(shares))[0])(nothing)
+    lengths = jnp.nan_to_num(jnp.abs(lax.stop_gradient(jumps))).T
+    probe = flat + lengths.max(axis=0) * generic(len(flat))[0].astype(x.dtype)
+
+    def is_period(shift: Array) -> Array:
+        here, whole, part = jax.vmap(step)(
+            probe + jnp.outer(jnp.array([0, 1, 0.382], x.dtype), shift)
+        )
+        eps, effect = jnp.finfo(x.dtype).eps, jnp.abs(part - here)
+        rounding = eps**0.5 * effect + 1000 * eps * (jnp.abs(here) + lengths.max(axis=0))
+        return jnp.all(jnp.abs(whole - here) <= rounding) & jnp.any(effect > rounding)
+
+    shifts = lengths[:, :, None] * jnp.eye(len(flat), dtype=x.dtype)
+    shortest = jnp.where(jax.vmap(jax.vmap(is_period))(shifts), lengths, jnp.inf).min(axis=0)
+    return jnp.where(shortest < jnp.inf, shortest, 0)
+
+
+found_moduli = eqx.filter_jit(moduli_of)
+
+
+def apart(map: DiscreteMap | None, moduli: Moduli, x: Any, y: Any) -> Any:
+    """`x - y` for flat states, the short way round each circle."""
+    difference = x - y if map is None else map.difference(x, y)
+    if moduli is None:
+        return difference
+    return difference - moduli * jnp.round(difference / jnp.where(moduli > 0, moduli, jnp.inf))
+
+
+def generic(dim: int) -> Float[np.ndarray, "2 dim"]:
+    """Two directions that no symmetry of a map singles out."""
+    return np.random.default_rng(0).uniform(0.3, 1, (2, dim))
+
+
+def _inner(equation: Any) -> Any:
+    return equation.params["jaxpr"] if equation.primitive.name in ("jit", "pjit") else None
+
+
+def _is_wrap(equation: Any) -> bool:
+    return equation.primitive.name in _JUMPS and equation.outvars[0].aval.dtype.kind == "f"
+
+
+def _wraps(program: Any) -> Iterator[Any]:
+    for equation in program.jaxpr.eqns:
+        if inner := _inner(equation):
+            yield from _wraps(inner)
+        elif _is_wrap(equation):
+            yield equation
+
+
+def _shifted(program: Any, inputs: Sequence[Any], shares: Iterator[Array]) -> list[Any]:
+    """Run a program, adding to the result of each wrapping operation a share of its jump."""
+    jaxpr = program.jaxpr
+    known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *inputs], strict=True))
+
+    def read(variable: Any) -> Any:
+        return variable.val if isinstance(variable, Literal) else known[variable]
+
+    for equation in jaxpr.eqns:
+        arguments = list(map(read, equation.invars))
+        if inner := _inner(equation):
+            results = _shifted(inner, arguments, shares)
+        else:
+            results = _applied(equation, arguments)
+        if _is_wrap(equation):
+            jump = next(shares) * _JUMPS[equation.primitive.name](*arguments)
+            results = [results[0] + jump.astype(results[0].dtype)]
+        known.update(zip(equation.outvars, results, strict=True))
+    return list(map(read, jaxpr.outvars))
+
+
+def _applied(equation: Any, arguments: list[Any]) -> list[Any]:
+    primitive = equation.primitive
+    results = primitive.bind(*arguments, **primitive.get_bind_params(equation.params))
+    return results if primitive.multiple_results else [results]
