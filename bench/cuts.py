@@ -1,5 +1,6 @@
 """`minimize` on max-cut, against simulated annealing."""
 
+import json
 from functools import partial
 
 import jax
@@ -14,12 +15,15 @@ from bench.harness import (
     seconds,
     table,
     timed,
+    with_range,
 )
 
 
 def graph(name):
     if isinstance(name, str):
-        lines = np.loadtxt(data_folder() / f"gset/{name}.txt", skiprows=1)
+        lines = np.loadtxt(
+            data_folder() / (f"gset/{name}.txt" if name[0] == "G" else f"biqmac/{name}"), skiprows=1
+        )
         return lines[:, :2].astype(int) - 1, lines[:, 2]
     nodes, count, signed = name
     rng = np.random.default_rng(count)
@@ -47,21 +51,53 @@ def cut_row(name):
     ]
     if len(edges) > 200_000 or not installed("dwave"):
         return [*row, "skipped", ""]
+    cut, spent = by_annealing(edges, weights, 1)
+    return [*row, f"{cut:.0f}", seconds(spent)]
+
+
+def by_annealing(edges, weights, seed):
+    from dimod import BinaryQuadraticModel
     from dwave.samplers import SimulatedAnnealingSampler
 
-    from dimod import BinaryQuadraticModel  # isort: skip
+    couplings = dict(zip(map(tuple, edges.tolist()), weights, strict=True))
+    model, sample = (
+        BinaryQuadraticModel({}, couplings, 0, "SPIN"),
+        SimulatedAnnealingSampler().sample,
+    )
+    energy, spent = timed(
+        lambda: sample(model, num_reads=32, num_sweeps=1000, seed=seed).first.energy
+    )
+    return (weights.sum() - energy) / 2, spent
 
-    model = BinaryQuadraticModel(
-        {}, dict(zip(map(tuple, edges.tolist()), weights, strict=True)), 0, "SPIN"
+
+def unseen_row(name, best):
+    edges, weights = graph(name)
+    solve = partial(jn.minimize, jn.problems.max_cut(edges, weights))
+    ours = [timed(partial(solve, key=jax.random.key(seed))) for seed in (1, 2, 3)]
+    theirs = [by_annealing(edges, weights, seed) for seed in (1, 2, 3)]
+    return [
+        f"{name}, {edges.max() + 1:,} nodes",
+        with_range([1 + float(found.value) / best for found, _ in ours], ".2%"),
+        seconds(min(spent for _, spent in ours[1:])),
+        seconds(ours[0][1]),
+        with_range([1 - cut / best for cut, _ in theirs], ".2%"),
+        seconds(min(spent for _, spent in theirs)),
+    ]
+
+
+def unseen():
+    gset, biqmac = (
+        json.loads((data_folder() / folder / "best_known.json").read_text())
+        for folder in ("gset", "biqmac")
     )
-    samples, spent = timed(
-        lambda: [
-            SimulatedAnnealingSampler()
-            .sample(model, num_reads=32, num_sweeps=1000, seed=1)
-            .first.energy
-        ]
+    best = {name: gset[name] for name in ("G32", "G55", "G59")}
+    names = "g05_100.0", "pw05_100.0", "ising2.5-200_5555", "t2g20_5555", "t3g7_5555"
+    best |= {name: biqmac[name]["best"] for name in names}
+    return table(
+        "Cuts that no constant was chosen on: gap to the best known, over 3 keys",
+        ["Graph", "`minimize`", "Warm", "First call", "Annealing", "Its time"],
+        [in_fresh_process(unseen_row, *pair) for pair in best.items()],
     )
-    return [*row, f"{(weights.sum() - samples[0]) / 2:.0f}", seconds(spent)]
 
 
 def cuts():
@@ -72,10 +108,21 @@ def cuts():
         (2000, 12_000, True),
         (100_000, 10**6, False),
     ]
-    header = ["Graph", "Network", "Polished", "Warm", "Cold", "Peak MB", "Annealing", "Its time"]
-    title = "Max-cut, against dwave-samplers' simulated annealing (32 reads of 1,000 sweeps)"
+    header = [
+        "Graph",
+        "Network",
+        "Polished",
+        "Warm",
+        "First call",
+        "Peak MB",
+        "Annealing",
+        "Its time",
+    ]
+    title = "Graphs of the kinds used in development: the cut, with one key"
     return table(title, header, [in_fresh_process(cut_row, name) for name in names])
 
 
 def tables():
+    if data_folder() and installed("dwave"):
+        yield unseen()
     yield cuts()

@@ -33,6 +33,7 @@ class Case:
 class Timing:
     cold: float
     warm: float
+    cores: float
     peak_megabytes: float
 
 
@@ -68,10 +69,15 @@ def measure(case, warm_seconds=0.5):
     jax.config.update("jax_enable_x64", case.x64)
     call = case.prepare()
     _, cold = timed(call)
-    warm = [timed(call)[1]]
+    busy, warm = time.process_time(), [timed(call)[1]]
     while sum(warm) < warm_seconds or (len(warm) < 3 and sum(warm) < 6 * warm_seconds):
         warm.append(timed(call)[1])
-    return Timing(cold, min(warm), peak_megabytes())
+    return Timing(cold, min(warm), (time.process_time() - busy) / sum(warm), peak_megabytes())
+
+
+def with_range(values, form):
+    """The mean, and the least and the greatest."""
+    return f"{sum(values) / len(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def seconds(value):
@@ -94,19 +100,19 @@ def compare(title, unit, cases, peers=()):
     rows = []
     for case, timing, rate in zip(everyone, timings, rates, strict=True):
         if timing is None:
-            row = [case.name, f"skipped: {case.needs} is not installed", "", "", ""]
+            row = [case.name, f"skipped: {case.needs} is not installed", "", "", "", ""]
         else:
-            first_extra = seconds(max(timing.cold - timing.warm, 0))
             speed = f"{rate / 1e6:{',.0f' if rate > 1e8 else '.3g'}}" if rate else ""
             row = [
                 case.name,
                 seconds(timing.warm),
-                first_extra,
+                seconds(timing.cold),
+                f"{timing.cores:.1f}",
                 f"{timing.peak_megabytes:.0f}",
                 speed,
             ]
         if fastest_peer:
             row.append(f"{rate / fastest_peer:.1f}×" if rate and case.comparable else "")
         rows.append(row)
-    header = ["Case", "Warm", "Compile", "Peak MB", f"Million {unit}/s"]
+    header = ["Case", "Warm", "First call", "Cores", "Peak MB", f"Million {unit}/s"]
     return table(title, header + ["To fastest peer"] * bool(fastest_peer), rows)

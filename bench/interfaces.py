@@ -25,8 +25,7 @@ def prepare(name, size, interface):
 
 def cell(name, size, interface="Plain call"):
     timing = in_fresh_process(measure, Case(name, partial(prepare, name, size, interface)), 0.05)
-    compiling = max(timing.cold - timing.warm, 0)
-    return f"{seconds(timing.warm)} / {compiling:.1f} s / {timing.peak_megabytes:.0f}"
+    return f"{seconds(timing.warm)} / {timing.cold:.1f} s / {timing.peak_megabytes:.0f}"
 
 
 def tables():
@@ -35,7 +34,7 @@ def tables():
         for name, (_, small, usual) in TRACEABLE.items()
         for size in (small, usual, 10 * usual)
     ]
-    yield table("Warm time / compile time / peak MB", ["Feature", "Size", *INTERFACES], rows)
+    yield table("Warm time / first call / peak MB", ["Feature", "Size", *INTERFACES], rows)
     rows = [
         [name, *(f"{size:,}: {cell(name, size)}" for size in sizes)]
         for name, (_, sizes) in CALLED_ONCE.items()

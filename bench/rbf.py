@@ -7,7 +7,16 @@ import jax
 import numpy as np
 
 import jaxneuro as jn
-from bench.harness import Case, compare, in_fresh_process, installed, seconds, table, timed
+from bench.harness import (
+    Case,
+    compare,
+    in_fresh_process,
+    installed,
+    seconds,
+    table,
+    timed,
+    with_range,
+)
 from jaxneuro import rbf
 
 TEST_ROWS = 1000
@@ -62,6 +71,39 @@ SYNTHETIC = {
 }
 
 
+def franke(X):
+    x, y = 9 * (X.T + 1) / 2
+    hills = 0.75 * np.exp(-((x - 2) ** 2 + (y - 2) ** 2) / 4)
+    hills += 0.75 * np.exp(-((x + 1) ** 2) / 49 - (y + 1) / 10)
+    hills += 0.5 * np.exp(-((x - 7) ** 2 + (y - 3) ** 2) / 4)
+    return hills - 0.2 * np.exp(-((x - 4) ** 2) - (y - 7) ** 2)
+
+
+def kinked(X):
+    return np.abs(X[:, 0] - 0.3) + np.maximum(X[:, 1], X[:, 2])
+
+
+def slanted_wave(X):
+    return np.sin(X @ np.linspace(0.4, 1.6, X.shape[1]))
+
+
+def additive(X):
+    return np.sum(np.cos(X * np.arange(1, X.shape[1] + 1)), axis=1)
+
+
+def bell(X):
+    return 1 / (1 + 4 * np.sum(X**2, axis=1))
+
+
+UNSEEN = {
+    "Franke, 2-D, 1% noise": partial(sampled, franke, 300, 2, 0.01),
+    "kinks, 3-D, 2% noise": partial(sampled, kinked, 600, 3, 0.02),
+    "a slanted wave, 6-D, 5% noise": partial(sampled, slanted_wave, 700, 6, 0.05),
+    "a sum of cosines, 5-D, 5% noise": partial(sampled, additive, 700, 5, 0.05),
+    "a bell, 4-D, 10% noise": partial(sampled, bell, 400, 4, 0.1),
+}
+
+
 def peers(dim):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
     from sklearn.kernel_ridge import KernelRidge
@@ -89,42 +131,33 @@ def peers(dim):
 def accuracy(make):
     warnings.simplefilter("ignore")
     X, y, rows = make()
-    fit = partial(rbf.fit, X[:rows], y[:rows], key=jax.random.key(1))
-    (_, cold), (net, warm) = timed(fit), timed(fit)
+    fits = [timed(partial(rbf.fit, X[:rows], y[:rows], key=jax.random.key(k))) for k in (1, 2, 3)]
+    errors = [np.sqrt(np.mean((net.predict(X[rows:]) - y[rows:]) ** 2)) for net, _ in fits]
+    cold, warm = fits[0][1], min(spent for _, spent in fits[1:])
     Z, t = (
         (X - X[:rows].mean(axis=0)) / X[:rows].std(axis=0),
         (y - y[:rows].mean()) / y[:rows].std(),
     )
-    results = [(np.sqrt(np.mean((net.predict(X[rows:]) - y[rows:]) ** 2)), warm)]
+    results = [(np.mean(errors), warm)]
     for model in peers(X.shape[1]):
         _, spent = timed(partial(model.fit, Z[:rows], t[:rows]))
         results.append(
             (y[:rows].std() * np.sqrt(np.mean((model.predict(Z[rows:]) - t[rows:]) ** 2)), spent)
         )
-    return rows, cold, results
+    return rows, cold, results, np.array(errors) / results[2][0]
 
 
-def accuracies():
-    lines, ratios = [], []
-    for name, make in (SYNTHETIC | {"diabetes": diabetes}).items():
-        rows, cold, results = in_fresh_process(accuracy, make)
-        ratios.append(results[0][0] / results[1][0])
+def accuracies(title, sets):
+    lines, means = [], []
+    for name, make in sets.items():
+        rows, cold, results, ratios = in_fresh_process(accuracy, make)
+        means.append(ratios.mean())
         cells = [f"{error:.3g} in {seconds(spent)}" for error, spent in results]
-        lines.append([name, rows, cells[0], seconds(cold), *cells[1:], f"{ratios[-1]:.3f}"])
-    lines.append(
-        ["geometric mean, without diabetes", *[""] * 6, f"{np.exp(np.log(ratios[:-1]).mean()):.3f}"]
-    )
-    header = [
-        "Data",
-        "Rows",
-        "`fit`",
-        "Cold",
-        "Kernel ridge",
-        "Gaussian process",
-        "SVR",
-        "Error to kernel ridge",
-    ]
-    return table("Test RMSE, and the time to fit", header, lines)
+        lines.append([name, rows, cells[0], seconds(cold), *cells[1:], with_range(ratios, ".2f")])
+    lines.append(["geometric mean", *[""] * 6, f"{np.exp(np.log(means).mean()):.2f}"])
+    peer_names = ["Kernel ridge", "Gaussian process", "SVR"]
+    header = ["Data", "Rows", "`fit`", "First call", *peer_names, "Error to the Gaussian process"]
+    return table(f"Test RMSE, and the time to fit: {title}", header, lines)
 
 
 def ours(task, rows, units=128):
@@ -198,4 +231,5 @@ def speed():
 def tables():
     yield from speed()
     if installed("sklearn"):
-        yield accuracies()
+        yield accuracies("sets that no constant was chosen on", UNSEEN)
+        yield accuracies("sets used in development", SYNTHETIC | {"diabetes": diabetes})
