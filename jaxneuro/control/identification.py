@@ -13,7 +13,7 @@ from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.tracing import require_plain_call
 
-_RIVALS = 200
+_RIVALS = 100
 _UNDETERMINED = (
     "The recording does not determine the gain, since the perturbations' effect is lost in the "
     "fit's errors: record every coordinate, for longer or with a larger dither."
@@ -156,8 +156,8 @@ def _fit(states: Any, pushes: Any, origin: Any, scale: Any, neighbours: int) -> 
     def derivatives(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return terms[..., 2 : dim + 2, :].mT * scale[:, None] / scale, terms[..., 1, :] * scale
 
-    signs = np.random.default_rng(0).choice([-1, 1], (_RIVALS, 1, neighbours))
-    rivals = derivatives(np.stack([terms + (solver * row) @ residuals for row in signs]))
+    signs = np.random.default_rng(0).choice([-1, 1], (_RIVALS, neighbours))
+    rivals = derivatives(terms + np.tensordot(signs, solver.T[..., None] * residuals[:, None], 1))
     jacobian, effect = derivatives(terms)
     bends = np.zeros((dim, dim, dim))
     bends[:, first, second] = terms[dim + 2 :].T * scale[:, None] / (scale[first] * scale[second])

@@ -16,7 +16,7 @@ def atomically(path: Path) -> Iterator[IO[bytes]]:
 
     As with a plain `open`, a symbolic link is followed, and the old file's permissions stay.
     """
-    path = Path(os.path.realpath(path))
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
     path.parent.stat()  # so that a missing folder is reported by its own name
     old = _replaceable(path)
     draft = path.with_name(f".jaxneuro-unfinished-{uuid.uuid4().hex}")

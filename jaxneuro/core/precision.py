@@ -122,7 +122,12 @@ def blurred_by_float32(values: Any) -> bool:
     """
     if not isinstance(values, np.ndarray) or values.dtype != np.float64 or not values.size:
         return False
-    for column in values.reshape(len(values), -1).T:
+    columns = values.reshape(len(values), -1).T
+    gaps = np.diff(np.sort(np.nan_to_num(columns, posinf=0, neginf=0)))
+    near = (gaps > 0) & (
+        _VISIBLE * gaps < rounding_to_float32(columns).max(initial=0, where=np.isfinite(columns))
+    )
+    for column in columns[near.any(axis=1)]:
         distinct = np.unique(column[np.isfinite(column)])
         if len(distinct) < 2 or np.ptp(distinct) <= _NOISE * np.abs(distinct).max():
             continue

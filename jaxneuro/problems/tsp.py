@@ -98,7 +98,9 @@ class TSP(Problem):
             distances = safe_sqrt(jnp.sum((points[:, None] - points[None]) ** 2, axis=-1))
         else:
             distances = cdist(points, points).astype(points.dtype, copy=False)
-        return cls(distances, coordinates=points, **penalties)
+        problem = cls(distances, coordinates=points, **penalties)
+        vars(problem).update(symmetric=True, ceiling=None)  # which traced distances cannot show
+        return problem
 
     @property
     def cities(self) -> int:
