@@ -23,11 +23,13 @@ class Checkpoint:
     """Parts are named by the items that they hold, so any chunk size can resume from them.
 
     Attributes:
-        in_doubt: Whether other software wrote the parts, from a program that looks different.
-            They are then used only once some have been computed again, and `accept` is called.
+        in_doubt: Whether the program cannot show that the parts are its own, since it calls Python
+            or other software worded it. Some must then be computed again, before `accept`.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], grid: str, key: str, function: str) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], grid: str, key: str, function: str, calls_python: bool
+    ) -> None:
         self._folder, self._writes = Path(folder), jax.process_index() == 0
         self._identity = {"grid": grid, "key": key, _FUNCTION: function, "software": _software()}
         begun = (self._folder / _MANIFEST).is_file()
@@ -35,7 +37,7 @@ class Checkpoint:
             raise ValueError(
                 f"checkpoint {folder} holds files that are not a sweep's: name a new folder."
             )
-        self.in_doubt = begun and not self._is_same()
+        self.in_doubt = begun and (not self._is_same() or calls_python)
         self._parts = sorted(self._folder.glob("jaxneuro-part-*.npz"))
         if jax.process_count() > 1:
             multihost_utils.assert_equal(

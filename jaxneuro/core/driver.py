@@ -12,6 +12,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import nan_unless, on_device, select, size_in_bytes
 from jaxneuro.core.checks import require_count, require_key, require_memory
+from jaxneuro.core.guards import guarded
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.loop import repeat
 from jaxneuro.core.progress import ProgressBar
@@ -74,6 +75,7 @@ def run(
     options |= {"record": record, "progress": progress}  # type: ignore[dict-item]
     # Python numbers would be static under `filter_jit`, and compile again for each value.
     state, start = jax.tree.map(_as_dynamic, (system.prepare(state), start))
+    system, options = guarded((system, options))
     return _compiled_run(*on_device((system, state, steps, key, start)), options)
 
 

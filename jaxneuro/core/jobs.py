@@ -3,7 +3,6 @@
 import abc
 import functools
 import hashlib
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -98,9 +97,8 @@ def task(arrays: list[Array], first: Array, form: Form, plan: Plan, unit: str | 
 def fingerprint(form: Form) -> str:
     """A digest of what the job computes, the same in every process: its program and constants."""
     traced = jax.jit(lambda arrays, i: form.job(arrays).one(i)).trace(form.arrays, np.int32(0))
-    callbacks = re.findall(r"<external \w+>", str(traced.jaxpr))
     # Newer versions of JAX leave large constants out of the program's text.
-    program = repr((lowered(traced).as_text(), callbacks)).encode()
+    program = lowered(traced).as_text().encode()
     return digest([np.frombuffer(program, np.uint8), *constants(traced.jaxpr)])
 
 

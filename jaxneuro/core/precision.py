@@ -12,6 +12,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool
 
 from jaxneuro.core.arrays import cast, float_dtype, is_real, is_traced, on_device, x64_enabled
+from jaxneuro.core.guards import guarded, unguarded
 from jaxneuro.core.late import kept_in_float64
 from jaxneuro.core.result import Status
 from jaxneuro.core.tracing import is_plain_call
@@ -37,11 +38,11 @@ def in_precision(
     """
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
-    returned = float_dtype(like)
+    returned, arguments = float_dtype(like), guarded(arguments)
     forced = np.dtype(dtype) == np.float64 and not x64_enabled()
 
     def precise() -> Outcome:
-        return narrowed(compute(*cast(arguments, dtype)), returned)
+        return narrowed(unguarded(compute(*cast(arguments, dtype))), returned)
 
     with jax.enable_x64(np.float64 in (np.dtype(dtype), returned)):
         if not is_plain_call() and forced:
@@ -70,10 +71,10 @@ def exactly(needed: bool, compute: Any, *arguments: Any) -> Any:
     """`compute(*arguments)`, in float64 if `needed`, and handed back with all its digits."""
     if not needed:
         return compute(*on_device(arguments))
-    x64 = x64_enabled()
+    x64, arguments = x64_enabled(), guarded(arguments)
 
     def precise() -> Any:
-        return compute(*cast(arguments, jnp.float64))
+        return unguarded(compute(*cast(arguments, jnp.float64)))
 
     with jax.enable_x64(True):
         result = precise() if x64 or is_plain_call() else kept_in_float64(precise)

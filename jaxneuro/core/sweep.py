@@ -15,10 +15,11 @@ from jaxneuro.core.arrays import all_finite, is_traced, to_host, unmasked, x64_e
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
-from jaxneuro.core.jobs import Job, digest, fingerprint, split
+from jaxneuro.core.guards import guarded
+from jaxneuro.core.jobs import Job, digest, fingerprint, inspect, split
 from jaxneuro.core.precision import blurred_by_float32, with_all_digits
 from jaxneuro.core.result import Result, status_where
-from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.core.tracing import IN_JAX, advice_on_tracing, require_plain_call
 
 if TYPE_CHECKING:
     import xarray
@@ -121,7 +122,7 @@ def sweep(
         coords[REPEAT] = np.arange(repeats)
     shape = tuple(len(axis) for axis in coords.values())
     require_count("The number of grid points", math.prod(shape), 1)
-    job = _Points(fn, names, tuple(coords[name] for name in names), key, repeats or 1)
+    job = _Points(guarded(fn), names, tuple(coords[name] for name in names), key, repeats or 1)
     if devices is not None or checkpoint is not None:
         require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
     blurred = [name for name in names if not x64_enabled() and blurred_by_float32(coords[name])]
@@ -158,12 +159,13 @@ def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
     return chosen
 
 
-def _identity(job: "_Points", coords: dict[str, Any]) -> tuple[str, str, str]:
-    function = fingerprint(split(job)[1]) + digest(eqx.filter(job.fn, eqx.is_array))
+def _identity(job: "_Points", coords: dict[str, Any]) -> tuple[str, str, str, bool]:
+    form = split(job)[1]
+    function = fingerprint(form) + digest(eqx.filter(job.fn, eqx.is_array))
     grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(
         list(coords.values())
     )
-    return grid, digest(job.key), function
+    return grid, digest(job.key), function, inspect(form)[1].calls_python
 
 
 def _as_axis(name: str, values: Any) -> Any:
@@ -201,7 +203,8 @@ class _Points(Job):
 
 @eqx.filter_jit  # so that sizing the chunks and compiling them share one trace of `fn`
 def _evaluate(fn: Callable[..., PyTree], arguments: dict[str, Array]) -> tuple[PyTree, Array]:
-    values = jax.tree.map(jnp.asarray, fn(**arguments))
+    with advice_on_tracing("A swept function must be written in JAX: " + IN_JAX):
+        values = jax.tree.map(jnp.asarray, fn(**arguments))
     parts = jax.tree.leaves(values, is_leaf=lambda node: isinstance(node, Result))
     status = status_where(all_finite([part for part in parts if not isinstance(part, Result)]))
     for part in parts:

@@ -9,6 +9,8 @@ import jax
 import jax.extend.core as jax_core
 from jaxtyping import Array
 
+IN_JAX = "use jax.numpy for numpy, and jnp.where for if."
+
 
 def is_plain_call() -> bool:
     """Whether no JAX transformation is under way."""
@@ -29,7 +31,7 @@ def advice_on_tracing(advice: str) -> Iterator[None]:
     try:
         yield
     except jax.errors.JAXTypeError as error:
-        error.add_note(advice)
+        error.args = (f"{advice}\n{error}",)
         raise
 
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxneuro.core.arrays import as_parameter, as_real, cast
 from jaxneuro.core.checks import require_choice, require_finite
 from jaxneuro.core.system import System
-from jaxneuro.core.tracing import advice_on_tracing
+from jaxneuro.core.tracing import IN_JAX, advice_on_tracing
 
 ESCAPE_RADIUS = 1e30
 
@@ -31,9 +31,7 @@ class DiscreteMap(System):
     def step(self, x: Any) -> Array:
         """The next state, in the shape and dtype of `x`."""
         x = jnp.asarray(as_real(x))
-        with advice_on_tracing(
-            "A map must be written in JAX: use jax.numpy, and jnp.where for if."
-        ):
+        with advice_on_tracing("A map must be written in JAX: " + IN_JAX):
             following = as_real(jnp.asarray(cast(self, x.dtype).apply(x))).astype(x.dtype)
         if following.size != x.size:
             raise ValueError(

@@ -12,6 +12,7 @@ from jaxneuro.core.arrays import cast, is_traced, on_device
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import drive
+from jaxneuro.core.guards import guarded
 from jaxneuro.core.isolation import isolated_batch
 from jaxneuro.core.jobs import Job, each
 from jaxneuro.core.precision import exactly
@@ -88,7 +89,7 @@ def trials(
 def searching(search: Callable[[Problem, Method], Any], problem: Problem, method: Method) -> Any:
     """`search(problem, method)`, in float64 if they need it."""
     if not method.works_in_float64(problem):
-        return search(*on_device((problem.for_float32(), method)))
+        return search(*on_device(guarded((problem.for_float32(), method))))
     if is_traced(problem):
         problem.require_digits()
     return exactly(True, search, problem, method)

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import as_parameter
 from jaxneuro.problems.box import Box
-from jaxneuro.problems.identity import identity
 
 
 class External(Box):
@@ -42,10 +41,6 @@ class _Callback:
 
     def __hash__(self) -> int:
         return id(self.fn)
-
-    def __repr__(self) -> str:
-        """Names the function, so that a checkpoint can tell it from another."""
-        return f"<external {identity(self.fn)}>"
 
     def __call__(self, x: Float[Array, " dim"]) -> Float[Array, ""]:
         # Callbacks run where x64 may be off, so each float64 travels as two 32-bit words.

@@ -1,0 +1,83 @@
+"""Telling whether two traced programs are the same."""
+
+import hashlib
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.extend.core as jax_core
+import numpy as np
+
+from jaxneuro.core.arrays import to_host
+
+_FIXED_SOURCES = str(Path(__file__).parents[1]), str(Path(jax.__file__).parent)
+_LARGEST_HASHED = (
+    2**14
+)  # entries of a JAX array; a larger one cannot change, and is known by itself
+
+
+class Same:
+    """Equal only for the very same object, which it keeps alive."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Same) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+def outline(program: Any, owner: Any) -> Hashable:
+    """A value that is equal for closed jaxprs that compute the same.
+
+    What a program does not show, such as a callback's code or a derivative rule, counts as the
+    same only for the same `owner`.
+    """
+    jaxpr = getattr(program, "jaxpr", program)
+    numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
+
+    def read(var: Any) -> Hashable:
+        return _constant(var.val) if isinstance(var, jax_core.Literal) else numbers[var]
+
+    lines: list[Hashable] = [tuple(map(_constant, getattr(program, "consts", ())))]
+    lines.append(tuple(var.aval for var in numbers))
+    for equation in jaxpr.eqns:
+        lines.append((equation.primitive, *map(read, equation.invars), _settings(equation, owner)))
+        for var in equation.outvars:
+            numbers[var] = len(lines), len(numbers)  # type: ignore[assignment]
+    return *lines, tuple(map(read, jaxpr.outvars))
+
+
+def _settings(equation: Any, owner: Any) -> Hashable:
+    name, parameters = equation.primitive.name, equation.params
+    if name == "jit":  # JAX keeps one program for each compiled function and signature
+        return Same(parameters["jaxpr"])
+    if "callback" in name:
+        return Same(owner), tuple(var.aval for var in equation.outvars)
+    if name.startswith("custom_") and (
+        primal := parameters.get("call_jaxpr", parameters.get("call"))
+    ):
+        source = getattr(primal, "jaxpr", primal).debug_info.func_filename or ""
+        return outline(primal, owner), source.startswith(_FIXED_SOURCES) or Same(owner)
+    return tuple((key, _setting(value, owner)) for key, value in parameters.items())
+
+
+def _setting(value: Any, owner: Any) -> Hashable:
+    if hasattr(value, "eqns"):
+        return outline(value, owner)
+    if isinstance(value, tuple | list):
+        return tuple(_setting(item, owner) for item in value)
+    unseen = callable(value) and not isinstance(value, type)
+    return Same(owner) if unseen or not isinstance(value, Hashable) else value
+
+
+def _constant(value: Any) -> Hashable:
+    if isinstance(value, jax.core.Tracer):
+        return object()  # it belongs to one trace, and equals nothing
+    if isinstance(value, jax.Array) and value.size > _LARGEST_HASHED:
+        return Same(value)
+    array = np.ascontiguousarray(to_host(value))
+    return jax.typeof(value), hashlib.sha1(array.view(np.uint8), usedforsecurity=False).digest()
