@@ -1,5 +1,6 @@
 """A scikit-learn estimator. It needs the `sklearn` extra."""
 
+import dataclasses
 from typing import Any, Self
 
 import jax
@@ -35,6 +36,15 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.kernel = kernel
         self.normalised = normalised
         self.random_state = random_state
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters; one such as `method__overlap` replaces that field of the method."""
+        fields = {name: x for name, x in parameters.items() if name.startswith("method__")}
+        super().set_params(**{name: x for name, x in parameters.items() if name not in fields})
+        if fields:
+            changes = {name.removeprefix("method__"): x for name, x in fields.items()}
+            self.method = dataclasses.replace(self.method or rbf.Projection(), **changes)
+        return self
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the network."""

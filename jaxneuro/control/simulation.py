@@ -24,7 +24,7 @@ from jaxneuro.core.arrays import (
 )
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_positive
 from jaxneuro.core.chunks import compute
-from jaxneuro.core.draws import fast_key, normal, uniform
+from jaxneuro.core.draws import batchable, fast_key, normal, uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.jobs import Job
@@ -120,7 +120,9 @@ def simulate(
     settings = jnp.asarray(start, jnp.int32), tolerance, noises
 
     def run(stored: np.dtype, loop: _Loop, x0: Array) -> Simulation:
-        job = _Loops(loop, x0, key, steps, stored if record else False, progress and not many)
+        job = _Loops(
+            loop, x0, batchable(key), steps, stored if record else False, progress and not many
+        )
         if many:
             return compute(job, len(x0), progress=progress, unit="loop", remedy="pass record=False")
         return _compiled_loop(job, x0, key)

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 
 from jaxneuro.core.arrays import is_traced
+from jaxneuro.core.machine import usable_memory
 
 LARGEST_COUNT = 2**31 - 1
 
@@ -77,7 +77,7 @@ def require_memory(what: str, size: int, remedy: str) -> None:
     if size < 2**28:
         return
     stats = jax.local_devices()[0].memory_stats() or {}
-    limit = stats.get("bytes_limit", psutil.virtual_memory().total) // 2
+    limit = stats.get("bytes_limit", usable_memory()) // 2
     if size > limit:
         raise ValueError(
             f"{what} would take {size / 1e9:,.1f} GB, over the limit of {limit / 1e9:,.1f} GB "

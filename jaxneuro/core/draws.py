@@ -4,6 +4,8 @@ They are the same with x64 on or off, and JAX cannot lower a 64-bit draw once th
 closed.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
@@ -25,3 +27,12 @@ def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array
 def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     """A key of JAX's Philox generator, which draws several times faster on the CPU."""
     return jax.random.wrap_key_data(jax.random.bits(key, (1,), jnp.uint32), impl="philox2x32")
+
+
+def batchable(key: Any) -> Any:
+    """A key whose draws `vmap` leaves as they are: under it, `rbg` reads only the first key."""
+    if key is None or "rbg" not in str(jax.random.key_impl(key)):
+        return key
+    words = jax.random.key_data(key)
+    mixed = jax.random.wrap_key_data(words[:2], impl="threefry2x32")
+    return jax.random.fold_in(jax.random.fold_in(mixed, words[2]), words[3])

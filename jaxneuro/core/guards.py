@@ -108,13 +108,13 @@ def _guard(node: Any) -> Any:
         return _rebuilt(node, _version_of(type(node), type(node)).subclass, guarded)
     if isinstance(node, _Guarded | type) or not callable(node):
         return node
-    inner = node.func if isinstance(node, functools.partial) else node
+    inner: Any = node.func if isinstance(node, functools.partial) else node
     if inner is node and not _is_users(node):
         return node
     return _Guarded(node, _version_of(node, getattr(inner, "__code__", type(inner))))
 
 
-def _version_of(own: Any, code: Hashable) -> _Version:
+def _version_of(own: Any, code: Any) -> _Version:
     now = functools.cache(functools.partial(_program, own))
     with _lock:
         candidates = [version for version in _versions if version.code == code]

@@ -18,6 +18,10 @@ class Module(eqx.Module):
     def __repr__(self) -> str:
         return described(self)
 
+    def __hash__(self) -> int:
+        """Arrays have no hash, but `jax.jit(module.method)` needs one."""
+        return id(self) if any(map(eqx.is_array, jax.tree.leaves(self))) else super().__hash__()
+
 
 def described(tree: Any) -> str:
     """Any pytree, printed as a `Module` is."""

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import jax
-import psutil
 
 from jaxneuro.core.footprint import Footprint
+from jaxneuro.core.machine import usable_cores
 
 # A step keeps a handful of arrays of this size alive; together they should fit a core's L2 cache.
 _CPU_HOT_BYTES = 115_000
@@ -57,7 +57,7 @@ def shared_plan(
 ) -> Plan:
     """Tasks for every core or device, and more of them if each `reports` its end."""
     # A user's Python function need not be thread-safe, so it gets one thread.
-    workers = _usable_cores() if jax.default_backend() == "cpu" and not usage.calls_python else 1
+    workers = usable_cores() if jax.default_backend() == "cpu" and not usage.calls_python else 1
     workers = devices or workers
     chunk = chunk or _chunk_size(usage, count, lanes, workers)
     batch = chunk * usage.matrices
@@ -91,8 +91,3 @@ def _chunk_size(usage: Footprint, count: int, lanes: int, workers: int) -> int:
     while usage.calls_python and count % chunk:  # padding would call the user's function again
         chunk -= 1
     return chunk
-
-
-def _usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()

@@ -80,4 +80,6 @@ def _constant(value: Any) -> Hashable:
     if isinstance(value, jax.Array) and value.size > _LARGEST_HASHED:
         return Same(value)
     array = np.ascontiguousarray(to_host(value))
-    return jax.typeof(value), hashlib.sha1(array.view(np.uint8), usedforsecurity=False).digest()
+    return jax.typeof(value), hashlib.sha1(
+        array.reshape(-1).view(np.uint8).data, usedforsecurity=False
+    ).digest()

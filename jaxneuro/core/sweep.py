@@ -15,6 +15,7 @@ from jaxneuro.core.arrays import all_finite, is_traced, to_host, unmasked, x64_e
 from jaxneuro.core.checkpoint import Checkpoint
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
+from jaxneuro.core.draws import batchable
 from jaxneuro.core.guards import guarded
 from jaxneuro.core.jobs import Job, digest, fingerprint, inspect, split
 from jaxneuro.core.precision import blurred_by_float32, with_all_digits
@@ -122,7 +123,9 @@ def sweep(
         coords[REPEAT] = np.arange(repeats)
     shape = tuple(len(axis) for axis in coords.values())
     require_count("The number of grid points", math.prod(shape), 1)
-    job = _Points(guarded(fn), names, tuple(coords[name] for name in names), key, repeats or 1)
+    job = _Points(
+        guarded(fn), names, tuple(coords[name] for name in names), batchable(key), repeats or 1
+    )
     if devices is not None or checkpoint is not None:
         require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
     blurred = [name for name in names if not x64_enabled() and blurred_by_float32(coords[name])]

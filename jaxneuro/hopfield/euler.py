@@ -50,6 +50,7 @@ class EulerNetwork(Network):
     """`Euler` on a problem. Its state is the array of inputs `u`."""
 
     method: Euler
+    steps_in_lanes = True
 
     def init(self, key: PRNGKeyArray) -> Array:
         unit = uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)

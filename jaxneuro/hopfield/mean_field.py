@@ -82,6 +82,7 @@ class BitField(_Annealing):
     """`MeanField` on a quadratic problem."""
 
     spins: Spins
+    steps_in_lanes = True
 
     def init(self, key: PRNGKeyArray) -> Bits:
         u = normal(key, self.problem.neurons, self.problem.dtype)
@@ -114,10 +115,6 @@ class EdgeField(_Annealing):
     """`MeanField` on a tour. Its outputs are edges, and its energy is their expected length."""
 
     costs: Float[Array, "cities cities"]
-
-    @property
-    def takes_lanes(self) -> bool:
-        return False
 
     def init(self, key: PRNGKeyArray) -> Edges:
         n, zeros = self.problem.cities, jnp.zeros_like(self.costs)

@@ -75,6 +75,7 @@ class MomentumNetwork(Network):
     method: Momentum
     spins: Spins
     steps: int = eqx.field(static=True)
+    steps_in_lanes = True
 
     def init(self, key: PRNGKeyArray) -> Motion:
         start_key, steepness_key = jax.random.split(key)

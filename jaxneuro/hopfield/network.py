@@ -1,7 +1,7 @@
 """What all Hopfield dynamics share: outputs that spell a solution to a problem."""
 
 import abc
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -14,6 +14,8 @@ class Network(Search):
     """Hopfield dynamics on a problem."""
 
     problem: Any
+    steps_in_lanes: ClassVar[bool] = False
+    """Whether `step` gives the same for many runs along one more trailing axis."""
 
     @abc.abstractmethod
     def output(self, state: Any) -> Array:
@@ -40,7 +42,8 @@ class Network(Search):
 
     @property
     def takes_lanes(self) -> bool:
-        return self.problem.takes_lanes
+        # Asked of the class itself: one derived from ours may draw, stop, or mix its neurons.
+        return self.problem.takes_lanes and vars(type(self)).get("steps_in_lanes", False)
 
 
 def require_kind(method: Any, problem: Any, *kinds: type) -> None:

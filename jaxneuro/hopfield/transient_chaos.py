@@ -65,6 +65,7 @@ class ChaoticNetwork(Network):
 
     method: TransientChaos
     spins: Spins | None
+    steps_in_lanes = True
 
     def init(self, key: PRNGKeyArray) -> Inhibited:
         y = uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import as_real
-from jaxneuro.core.checks import require_count
+from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.chunks import compute
 from jaxneuro.core.jobs import Job
 from jaxneuro.core.precision import in_precision
@@ -74,6 +74,8 @@ def basins(
         raise ValueError(f"x and y must be lists of values, not of shapes {x.shape}, {y.shape}.")
     if len(axes) != 2 or len(set(axes) & set(range(x0.size))) != 2:
         raise ValueError(f"axes must be two different coordinates below {x0.size}, not {axes}.")
+    size = 32 * x.size * y.size * x0.size
+    require_memory(f"A grid of {x.size:,} × {y.size:,} starts", size, "use a coarser one")
     counts = (
         require_count("burn_in", burn_in, 1),
         require_count("max_attractors", max_attractors, 1),

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import cast, is_traced, on_device
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.chunks import compute
+from jaxneuro.core.draws import batchable
 from jaxneuro.core.driver import drive
 from jaxneuro.core.guards import guarded
 from jaxneuro.core.isolation import isolated_batch
@@ -116,7 +117,7 @@ class Runs(Job):
 
     problem: Problem
     method: Method
-    key: PRNGKeyArray
+    key: PRNGKeyArray = eqx.field(converter=batchable)
     steps: int
     history: bool
 

@@ -10,7 +10,7 @@ import scipy.sparse
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, unmasked, widen
-from jaxneuro.core.checks import require_count, require_finite
+from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.precision import exactly, rounding_to_float32
 from jaxneuro.problems.problem import Problem, outgrows_float32
@@ -125,6 +125,8 @@ def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Qua
         )
     named = int(edges.max(initial=0)) + 1
     nodes = named if nodes is None else require_count("nodes", nodes, named)
+    # A search keeps a few numbers for each node in each of its runs.
+    require_memory(f"A graph of {nodes:,} nodes", 512 * nodes, "number the nodes 0, 1, 2, ...")
     weights = np.ones(len(edges)) if weights is None else _vector("weights", weights, len(edges))
     crossing = edges[:, 0] != edges[:, 1]  # a loop is never cut
     ends = edges[crossing].astype(np.int32)

@@ -87,3 +87,13 @@ def test_a_forecast_follows_how_the_samples_were_cut(delay, horizon, rng):
     assert (
         error(rbf.forecast(shuffled, past, 20, delay=delay, horizon=horizon), series[400:]) < 0.01
     )
+
+
+def test_a_method_of_a_network_can_be_compiled():
+    for net in fit(X, Y), fit(X, -Y):
+        np.testing.assert_allclose(jax.jit(net.predict)(X), net.predict(X), atol=1e-3)
+
+
+def test_a_search_can_set_the_methods_fields():
+    model = RBFRegressor(rbf.LeastSquares(1e-3)).set_params(method__overlap=2, units=5)
+    assert (model.method.overlap, model.method.penalty, model.units) == (2, 1e-3, 5)
