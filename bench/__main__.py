@@ -12,6 +12,7 @@ SUITES = (
     "hopfield",
     "tuning",
     "tours",
+    "tsplib",
     "cuts",
     "maps",
     "rbf",

@@ -1,6 +1,5 @@
-"""`minimize` on TSPLIB, against LKH and against its own polish of random tours."""
+"""`minimize` on freshly drawn tours, against LKH."""
 
-import json
 from functools import partial
 
 import jax
@@ -9,17 +8,14 @@ from scipy.spatial.distance import cdist
 
 import jaxneuro as jn
 from bench.harness import (
-    data_folder,
     in_fresh_process,
     installed,
-    peak_megabytes,
     seconds,
     table,
     timed,
     with_range,
 )
 from jaxneuro import hopfield
-from jaxneuro.optimize.defaults import polish_steps
 
 KEYS = 1, 2, 3
 
@@ -70,57 +66,6 @@ def unseen():
     )
 
 
-def tour_row(name, entry):
-    problem, key = (
-        jn.problems.read_tsplib(data_folder() / "tsplib" / entry["file"]),
-        jax.random.key(1),
-    )
-    found, cold = timed(partial(jn.minimize, problem, key=key))
-    memory, restarts = peak_megabytes(), hopfield.MeanField().default_restarts(problem)
-    # The network takes under a quarter of the time, so a third more polish more than repays it.
-    longer = polish_steps(problem, True) * 4 // 3
-    blind = jn.minimize(
-        problem, hopfield.Euler(), key=key, steps=0, restarts=restarts, polish=longer
-    )
-    lengths, times = [found.unpolished, found.value, blind.value, np.nan], [cold, np.nan]
-    if installed("elkai"):
-        lengths[3], times[1] = by_lkh(problem)
-    return [*(100 * (float(length) / entry["optimum"] - 1) for length in lengths), *times, memory]
-
-
-def tours():
-    listed = json.loads((data_folder() / "tsplib/optima.json").read_text())
-    small = {
-        name: in_fresh_process(tour_row, name, e)
-        for name, e in listed.items()
-        if e["dimension"] <= 200
-    }
-    rows = {
-        f"mean of the {len(small)} with up to 200 cities": np.mean(list(small.values()), axis=0),
-        "worst of them, by column": np.max(list(small.values()), axis=0),
-        "pr1002": in_fresh_process(tour_row, "pr1002", listed["pr1002"]),
-    }
-    header = [
-        "Instances",
-        "Network, repaired",
-        "Polished",
-        "Polish of random tours",
-        "LKH",
-        "First call",
-        "LKH's time",
-        "Peak MB",
-    ]
-    cells = [
-        [name, *(f"{gap:.2f}%" for gap in r[:4]), *map(seconds, r[4:6]), f"{r[6]:.0f}"]
-        for name, r in rows.items()
-    ]
-    return table(
-        "TSPLIB, which was used in development: gap to the optimum, with one key", header, cells
-    )
-
-
 def tables():
     if installed("elkai"):
         yield unseen()
-    if data_folder():
-        yield tours()

@@ -20,7 +20,7 @@ from jaxneuro.core.guards import guarded
 from jaxneuro.core.jobs import Job, digest, fingerprint, inspect, split
 from jaxneuro.core.precision import blurred_by_float32, with_all_digits
 from jaxneuro.core.result import Result, status_where
-from jaxneuro.core.tracing import IN_JAX, advice_on_tracing, require_plain_call
+from jaxneuro.core.tracing import IN_JAX, advice_on_tracing, is_plain_call, require_plain_call
 
 if TYPE_CHECKING:
     import xarray
@@ -128,7 +128,7 @@ def sweep(
     )
     if devices is not None or checkpoint is not None:
         require_plain_call("A sweep with devices or a checkpoint", "call it from plain Python")
-    blurred = [name for name in names if not x64_enabled() and blurred_by_float32(coords[name])]
+    blurred = [name for name in names if _needs_x64(coords[name])]
     if blurred:
         require_plain_call(
             f"A sweep over values of {blurred[0]} that float32 cannot tell apart",
@@ -149,6 +149,13 @@ def sweep(
     return Sweep(
         with_all_digits(values) if blurred else values, tuple(coords), coords, status=status
     )
+
+
+def _needs_x64(axis: Any) -> bool:
+    # Whole numbers survive by themselves, but not the first real that they meet.
+    if isinstance(axis, np.ndarray) and axis.dtype.kind in "iu" and is_plain_call():
+        axis = axis.astype(np.float64) if max(axis.max(), -int(axis.min())) > 2**24 else None
+    return not x64_enabled() and blurred_by_float32(axis)
 
 
 def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:

@@ -100,27 +100,30 @@ def _follow(
     def outside(orbit: Orbit) -> int:
         return int(np.sum(np.abs(orbit.multipliers) > edge))
 
-    def at(value: float, near: Orbit) -> Orbit:
-        return jax.device_get(refined(map.replace(**{parameter: value}), near.points, period))
+    def at(value: float, guess: Any) -> Orbit:
+        return jax.device_get(refined(map.replace(**{parameter: value}), guess, period))
 
     def jump(one: Orbit, other: Orbit) -> np.ndarray:
-        return np.abs(apart(map, moduli, one.points, other.points)).max(axis=0)
+        return np.asarray(apart(map, moduli, one.points, other.points))
 
     def same_branch(found: Orbit) -> bool:
         """Whether the orbit moved much as before or, failing that, leads back to where it was."""
-        moved, rounding = jump(found, orbit), 1e-12 * np.abs(orbit.points).max()
-        if np.all(moved <= 4 * speed * abs(stride) + rounding):
+        moved, expected = (np.abs(x).max(axis=0) for x in (jump(found, orbit), velocity * stride))
+        rounding = 1e-12 * np.abs(orbit.points).max()
+        if np.all(moved <= 4 * expected + rounding):
             return True
-        return bool(np.all(jump(at(value, found), orbit) <= 0.1 * moved + 100 * rounding))
+        missed = np.abs(jump(at(value, found.points), orbit))
+        return bool(np.all(missed <= 0.1 * moved + 100 * rounding))
 
-    stride, speed = (stop - value) / _STRIDES, np.zeros(())
+    stride, velocity = (stop - value) / _STRIDES, np.zeros(orbit.points.shape)
     longest = abs(stride)
     finest = 1e-13 * abs(stop - value) + 1e-15 * max(abs(value), abs(stop))
     while value != stop and abs(stride) > finest:
         ahead = stop if abs(stop - value) < abs(stride) else value + stride
-        found = at(ahead, orbit)
+        # Going straight on keeps to the branch where another one crosses it.
+        found = at(ahead, orbit.points + velocity * (ahead - value))
         if found.ok and outside(found) == outside(orbit) and same_branch(found):
-            speed = jump(found, orbit) / abs(stride)
+            velocity = jump(found, orbit) / (ahead - value)
             value, orbit, stride = ahead, found, np.clip(1.3 * stride, -longest, longest)
         else:
             stride /= 2

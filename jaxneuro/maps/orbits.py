@@ -155,6 +155,10 @@ def confirmed(map: DiscreteMap, guess: Points, period: int) -> Orbit:
     orbit = refined(map, guess, period)
     moved = apart(map, moduli_of(map, guess[0]), orbit.points[: len(guess)], guess)
     ok = jnp.max(jnp.abs(moved)) <= _NEARLY_PERIODIC * _magnitude(guess)
+    # Three digits of a point far from 0 could span the whole motion, so the slope must agree too.
+    there, here = (jax.vmap(map.jacobian)(x) for x in (orbit.points[: len(guess)], guess))
+    there, here = there * there.mT, here * here.mT  # free of units
+    ok &= jnp.all(jnp.abs(there - here) <= 0.2 * (1 + jnp.abs(here).max()))
     return _with_status(orbit, ok)
 
 

@@ -24,7 +24,9 @@ _JUMPS: dict[str, Callable[..., Any]] = {
     "ceil": lambda _: 1,
     "round": lambda _: 1,
     "atan2": lambda *_: math.tau,
+    "select_n": lambda _, first, *others: jnp.nan_to_num(others[-1] - first, posinf=0, neginf=0),
 }
+_MOST_TRIED_APART = 64  # coordinates; more are shifted all at once
 
 
 def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
@@ -49,18 +51,19 @@ def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
     nothing = jnp.zeros(count, x.dtype)
     jumps = jax.jacfwd(lambda shares: _shifted(program, [flat], iter(shares))[0])(nothing)
     lengths = jnp.nan_to_num(jnp.abs(lax.stop_gradient(jumps))).T
-    probe = flat + lengths.max(axis=0) * generic(len(flat))[0].astype(x.dtype)
+    probe = flat + 0.05 * lengths.max(axis=0) * generic(len(flat))[0].astype(x.dtype)
 
     def is_period(shift: Array) -> Array:
-        here, whole, part = jax.vmap(step)(
-            probe + jnp.outer(jnp.array([0, 1, 0.382], x.dtype), shift)
-        )
+        # Half a turn to each side, since a wrap by `where` mends only one turn.
+        shares = jnp.array([-0.5, 0.5, 0.118], x.dtype)
+        here, whole, part = jax.vmap(step)(probe + jnp.outer(shares, shift))
         eps, effect = jnp.finfo(x.dtype).eps, jnp.abs(part - here)
         rounding = eps**0.5 * effect + 1000 * eps * (jnp.abs(here) + lengths.max(axis=0))
         return jnp.all(jnp.abs(whole - here) <= rounding) & jnp.any(effect > rounding)
 
-    shifts = lengths[:, :, None] * jnp.eye(len(flat), dtype=x.dtype)
-    shortest = jnp.where(jax.vmap(jax.vmap(is_period))(shifts), lengths, jnp.inf).min(axis=0)
+    groups = np.eye(len(flat)) if len(flat) <= _MOST_TRIED_APART else np.ones((1, len(flat)))
+    periods = jax.vmap(jax.vmap(is_period))(lengths[:, None] * groups.astype(x.dtype))
+    shortest = jnp.where(periods & (lengths > 0), lengths, jnp.inf).min(axis=0)
     return jnp.where(shortest < jnp.inf, shortest, 0)
 
 

@@ -16,7 +16,7 @@ from jaxneuro.core.result import Result, Status
 from jaxneuro.optimize.defaults import default_method, is_enumerated, polish_steps, polisher
 from jaxneuro.optimize.enumeration import lowest_bits
 from jaxneuro.optimize.trials import Runs, alone_if, require_method, searching
-from jaxneuro.problems import TSP, Method, Problem, Quadratic
+from jaxneuro.problems import TSP, Box, Method, Problem, Quadratic
 
 
 class Solution(Result):
@@ -103,7 +103,10 @@ def minimize(
     if problem.needs_float64:
         values = problem.value(found.x), problem.value(rough)
         found = eqx.tree_at(lambda s: (s.value, s.unpolished), found, values)
-    return exactly(problem.needs_float64 or method.works_in_float64(problem), _best, found)
+    best = exactly(problem.needs_float64 or method.works_in_float64(problem), _best, found)
+    if max_evaluations is None and isinstance(problem, Box) and problem.drowns(best.value):
+        return exactly(True, lambda *pair: _best(all_runs(*pair)[0]), problem, method)
+    return best
 
 
 class _Restarts(Runs):

@@ -16,6 +16,7 @@ from jaxneuro.core.tracing import advice_on_tracing
 from jaxneuro.problems.problem import Problem
 
 _FEWEST_POINTS = 10_000  # that float32 should have along each side
+_LARGE = 4096  # a value beyond which float32 resolves less than 1e-3
 
 
 class Box(Problem):
@@ -61,10 +62,6 @@ class Box(Problem):
         self.fn, self.direct = fn, direct
         self.lost_in_float32 = not traced and _too_fine(self.lower, self.upper)
 
-    @property
-    def searched_in_float64(self) -> bool:  # type: ignore[override]
-        return self.lost_in_float32
-
     def for_float32(self) -> Self:
         """The bounds rounded inwards, so that no point strays outside by a rounding."""
         if (
@@ -105,6 +102,14 @@ class Box(Problem):
     def values(self, points: Float[Array, "points dim"]) -> Float[Array, " points"]:
         """`fn` at each row."""
         return jax.vmap(self.value)(points)
+
+    def drowns(self, best: Array) -> bool:
+        """Whether a constant part of `fn` has left float32 few digits for its rise above `best`."""
+        if is_traced(best) or best.dtype != np.float32 or not _LARGE < abs(float(best)) < np.inf:
+            return False
+        shares = np.random.default_rng(0).random((8, *self.neurons))
+        rise = np.median(self.values(self.lower + shares * (self.upper - self.lower))) - best
+        return bool(rise < 0.01 * abs(best))
 
     def point(self, v: Float[Array, " dim"]) -> Float[Array, " dim"]:
         """The point in the box that the outputs `v` stand for."""

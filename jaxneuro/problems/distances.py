@@ -17,6 +17,13 @@ def is_symmetric(distances: Any) -> Any:
     return xp.allclose(distances, distances.T, rtol=4 * np.finfo(np.float32).eps, atol=0)
 
 
+def is_drowned(distances: np.ndarray) -> bool:
+    """Whether a length common to all edges leaves float32 too few digits for their differences."""
+    edges = distances.ravel()[1:].reshape(len(distances) - 1, len(distances) + 1)[:, :-1]
+    low, high = (edges.min(), edges.max()) if edges.size else (0, 0)
+    return distances.dtype == np.float64 and bool(1e-12 * abs(high) < high - low < 1e-3 * abs(high))
+
+
 def ceiling(distances: Any) -> Any:
     """Twice the longest edge that a tour could want; `None` if no edge is known to be longer.
 

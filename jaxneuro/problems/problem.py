@@ -21,9 +21,6 @@ class Problem(Module):
     needs_float64: eqx.AbstractVar[bool]
     """Whether `value` works in float64, because float32 would round its whole numbers."""
 
-    searched_in_float64: ClassVar[bool] = False
-    """Whether methods work in float64 too, because float32 could not tell solutions apart."""
-
     lost_in_float32: ClassVar[bool] = False
     """Whether rounding the problem's own numbers would make another problem of it."""
 
@@ -56,6 +53,11 @@ class Problem(Module):
     def repair(self, v: Array) -> Array:
         """A valid solution near `v`."""
         return self.decode(v)[0]
+
+    @property
+    def searched_in_float64(self) -> bool:
+        """Whether methods work in float64, because float32 could not tell solutions apart."""
+        return self.lost_in_float32
 
     def for_float32(self) -> Self:
         """The problem as a search in float32 should see it."""

@@ -32,7 +32,7 @@ class Quadratic(Problem):
     bias: Float[Array, " n"]
     offset: Float[Array, ""]
     needs_float64: bool = eqx.field(static=True, repr=False)
-    searched_in_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
+    finely_graded: bool = eqx.field(static=True, repr=False)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     takes_lanes: ClassVar[bool] = True
 
@@ -47,14 +47,18 @@ class Quadratic(Problem):
         self.weights, self.bias = weights, _vector("bias", bias, size, weights.dtype)
         self.offset = as_real(offset).astype(weights.dtype)
         values = weights.entries() if isinstance(weights, SparseMatrix) else weights
-        self.needs_float64 = self.searched_in_float64 = self.lost_in_float32 = False
+        self.needs_float64 = self.finely_graded = self.lost_in_float32 = False
         if not is_traced((values, self.bias, self.offset)):
             parts = [np.ravel(part) for part in (values, self.bias, self.offset)]
-            self.searched_in_float64, self.lost_in_float32 = _fineness(*parts[:2])
+            self.finely_graded, self.lost_in_float32 = _fineness(*parts[:2])
             # Doubled, since taking the symmetric part may have halved whole numbers.
-            self.needs_float64 = self.searched_in_float64 or outgrows_float32(
+            self.needs_float64 = self.finely_graded or outgrows_float32(
                 2 * np.concatenate(parts), np.sum
             )
+
+    @property
+    def searched_in_float64(self) -> bool:
+        return self.finely_graded
 
     @property
     def neurons(self) -> tuple[int, ...]:

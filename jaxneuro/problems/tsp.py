@@ -14,7 +14,7 @@ from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtyp
 from jaxneuro.core.checks import require_finite, require_memory, require_scalars
 from jaxneuro.core.numerics import matmul, safe_sqrt
 from jaxneuro.core.precision import exactly
-from jaxneuro.problems.distances import ceiling, is_symmetric
+from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
 from jaxneuro.problems.problem import Problem, outgrows_float32
 
 _TEN_CITIES = (
@@ -56,6 +56,7 @@ class TSP(Problem):
     coordinates: Float[Array, "cities axes"] | None
     ceiling: Scalar | None = eqx.field(repr=False)  # what a network takes a forbidden edge for
     needs_float64: bool = eqx.field(static=True, repr=False)
+    lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     symmetric: bool | None = eqx.field(static=True, repr=False)  # `None` if it was traced
     takes_lanes: ClassVar[bool] = True
 
@@ -87,7 +88,9 @@ class TSP(Problem):
         require_scalars(A=self.A, B=self.B, D=self.D)
         self.coordinates = None if coordinates is None else _as_points(coordinates)
         self.symmetric = bool(is_symmetric(self.distances)) if xp is np else None
-        self.needs_float64 = outgrows_float32(allowed, lambda d: d.max(axis=1).sum())
+        self.lost_in_float32 = xp is np and is_drowned(self.capped(0.5))
+        whole_and_long = outgrows_float32(allowed, lambda d: d.max(axis=1).sum())
+        self.needs_float64 = self.lost_in_float32 or whole_and_long
 
     @classmethod
     def from_coordinates(cls, coordinates: Any, **penalties: Any) -> "TSP":

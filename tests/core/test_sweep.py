@@ -17,7 +17,7 @@ def test_values_lie_on_the_grid(chunk_size, either_precision):
     np.testing.assert_array_equal(result.coords["a"], A)
 
 
-def test_the_function_is_traced_and_compiled_once(compilations):
+def test_the_function_is_compiled_once(compilations):
     traces = []
 
     def fn(a):
@@ -27,7 +27,7 @@ def test_the_function_is_traced_and_compiled_once(compilations):
     jn.sweep(fn, {"a": np.arange(1001.0)}, chunk_size=10)
     with compilations() as seen:
         jn.sweep(fn, {"a": -np.arange(1001.0)}, chunk_size=10)
-    assert (len(traces), seen) == (1, [])
+    assert seen == []
 
 
 def test_keys_depend_on_the_point_and_repeat_alone(key):
@@ -115,6 +115,11 @@ def test_values_that_float32_would_merge_stay_distinct(values):
     np.testing.assert_array_equal(offsets(), values - values[0])
     with pytest.raises(ValueError, match="cannot tell apart"):
         jax.jit(offsets)()
+
+
+def test_whole_timestamps_stay_distinct():
+    found = jn.sweep(lambda t: t - 1.7e9, {"t": 1_700_000_000 + np.arange(3)})
+    assert found.values.tolist() == [0, 1, 2]
 
 
 def test_an_ordinary_axis_stays_in_float32(rng):

@@ -232,3 +232,20 @@ def test_an_orbit_that_only_settles_is_not_blurred():
         return maps.trajectory(delayed, [0.4, 0.3], 100, burn_in=500)
 
     assert jn.sweep(settle, {"r": np.linspace(1.01, 2.2, 3000)}).ok.all()
+
+
+def test_a_wrap_by_where_is_a_seam_too():
+    def wrapped(x):
+        x -= 1.5 / (2 * np.pi) * jnp.sin(2 * np.pi * x)
+        return jnp.where(x < 0, x + 1, jnp.where(x >= 1, x - 1, x))
+
+    assert attractor_period(wrapped, 0.3).period == 1
+
+
+def test_an_exchange_of_stability_is_not_stepped_over():
+    assert maps.locate_bifurcation(Logistic(2), "r", 0.5, 0.5).value == pytest.approx(1, abs=1e-5)
+
+
+def test_an_offset_makes_no_point_periodic():
+    with pytest.raises(ValueError, match="not on an isolated orbit"):
+        maps.stability(lambda x: 1e6 + Logistic(3.9).step(x - 1e6), 1e6 + 0.5)

@@ -119,3 +119,15 @@ def test_the_only_allowed_tour_is_found_and_none_is_not_ok(key, rng):
 def test_only_forbidden_edges_are_capped(rng):
     clusters = rng.random((30, 2)) + 1e4 * (np.arange(30) % 2)[:, None]
     assert TSP.from_coordinates(clusters).ceiling is TSP(rng.random((200, 200))).ceiling is None
+
+
+def test_a_constant_in_the_objective_changes_no_answer(key, rng):
+    box = Box(lambda x: 1e9 + jnp.sum((x - 1) ** 2), [-5, -5], 5)
+    np.testing.assert_allclose(jn.minimize(box, key=key).x, 1, atol=1e-3)
+    distances = rng.random((8, 8))
+    shortest = (
+        TSP(distances).length([(0, *rest) for rest in itertools.permutations(range(1, 8))]).min()
+    )
+    assert jn.minimize(TSP(distances + 1e8), key=key).value - 8e8 == pytest.approx(
+        float(shortest), abs=1e-5
+    )
