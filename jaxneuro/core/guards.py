@@ -146,9 +146,9 @@ def _program(own: Any, signature: _Signature) -> Hashable:
     try:
         with jax.enable_x64(signature.x64):
             traced = jax.make_jaxpr(call)(*filter(_is_description, signature.leaves))
-            return outline(traced, own), *results
     except Exception:  # the user's own error, which the real call will raise if it matters
         return Same(own)
+    return outline(traced, own), *results
 
 
 class _Static(NamedTuple):

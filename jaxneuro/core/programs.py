@@ -79,7 +79,8 @@ def _constant(value: Any) -> Hashable:
         return object()  # it belongs to one trace, and equals nothing
     if isinstance(value, jax.Array) and value.size > _LARGEST_HASHED:
         return Same(value)
-    array = np.ascontiguousarray(to_host(value))
+    with jax.core.eval_context():  # reading a key's bits would else be traced
+        array = np.ascontiguousarray(to_host(value))
     return jax.typeof(value), hashlib.sha1(
         array.reshape(-1).view(np.uint8).data, usedforsecurity=False
     ).digest()

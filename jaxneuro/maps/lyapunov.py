@@ -167,7 +167,7 @@ def _without_rounding(found: Spectrum, tangent: Tangent) -> Spectrum:
         return drive(gauged, gauged.start(found.state), _TRIAL_STEPS, record=True).trace
 
     def unsteady() -> Array:
-        one, other = jax.vmap(rates)(jnp.array([1, 1.37], exponents.dtype))
+        one, other = lax.map(rates, jnp.array([1, 1.37], exponents.dtype))
         steady = (one == other) | (jnp.abs(one - other) < 0.01 * _TRIAL_STEPS)
         return jnp.sort(~steady.all(axis=0))
 

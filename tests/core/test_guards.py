@@ -74,6 +74,7 @@ def test_a_fresh_lambda_compiles_nothing(key, compilations):
     def cell():
         own = jn.maps.Map(lambda x, r: r * x * (1 - x), r=3.9)
         jn.sweep(lambda r: jn.maps.largest_exponent(own.replace(r=r), 0.3, 50), {"r": [3.0, 4]})
+        jn.sweep(lambda a: a * jax.random.normal(key), {"a": [1.0]})
         jn.minimize(jn.problems.Box(lambda x: jax.nn.relu(x).sum(), [0], 1), key=key, steps=5)
 
     cell()

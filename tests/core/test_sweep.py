@@ -18,10 +18,7 @@ def test_values_lie_on_the_grid(chunk_size, either_precision):
 
 
 def test_the_function_is_compiled_once(compilations):
-    traces = []
-
     def fn(a):
-        traces.append(a)
         return a + 1
 
     jn.sweep(fn, {"a": np.arange(1001.0)}, chunk_size=10)
