@@ -33,6 +33,8 @@ def machine():
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     processor = f"{model[1] if model else platform.processor()}, {os.cpu_count()} cores"
+    if model and "avx512f" not in cpuinfo.read_text():
+        processor += ", no AVX-512"
     device = jax.devices()[0].device_kind
     packages = [name for name in ("jax", "numpy", "numba") if installed(name)]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)

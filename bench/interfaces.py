@@ -1,5 +1,6 @@
-"""Each feature through every interface, at a small size, a usual one and ten times that."""
+"""Each feature through every interface; with JAXNEURO_THOROUGH=1, at three sizes."""
 
+import os
 from functools import partial
 
 import jax
@@ -29,16 +30,16 @@ def cell(name, size, interface="Plain call"):
 
 
 def tables():
+    chosen = slice(None) if os.environ.get("JAXNEURO_THOROUGH") else slice(1, 2)
     rows = [
         [name, f"{size:,}", *(cell(name, size, interface) for interface in INTERFACES)]
         for name, (_, small, usual) in TRACEABLE.items()
-        for size in (small, usual, 10 * usual)
+        for size in (small, usual, 10 * usual)[chosen]
     ]
     yield table("Warm time / first call / peak MB", ["Feature", "Size", *INTERFACES], rows)
     rows = [
-        [name, *(f"{size:,}: {cell(name, size)}" for size in sizes)]
+        [name, f"{size:,}", cell(name, size)]
         for name, (_, sizes) in CALLED_ONCE.items()
+        for size in sizes[chosen]
     ]
-    yield table(
-        "Searches and trainings, by plain call", ["Feature", "Small", "Usual", "Large"], rows
-    )
+    yield table("Searches and trainings", ["Feature", "Size", "Plain call"], rows)

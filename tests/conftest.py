@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -7,7 +8,21 @@ import matplotlib
 import numpy as np
 import pytest
 
+from jaxneuro.core import chunks
+
 matplotlib.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def room_for_more_programs():
+    """Each compiled program maps memory, and Linux allows a process about 65,000 maps."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
+        for cache in chunks._for_one_device, chunks._for_devices:
+            cache.cache_clear()
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture

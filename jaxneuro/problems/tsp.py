@@ -89,6 +89,8 @@ class TSP(Problem):
         self.coordinates = None if coordinates is None else _as_points(coordinates)
         self.symmetric = bool(is_symmetric(self.distances)) if xp is np else None
         self.lost_in_float32 = xp is np and is_drowned(self.capped(0.5))
+        if self.lost_in_float32:
+            self.symmetric = np.allclose(self.distances, self.distances.T, rtol=1e-15, atol=0)
         whole_and_long = outgrows_float32(allowed, lambda d: d.max(axis=1).sum())
         self.needs_float64 = self.lost_in_float32 or whole_and_long
 
