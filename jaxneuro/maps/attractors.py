@@ -23,6 +23,7 @@ from jaxneuro.maps.watch import FIRST_MEASURED, STRETCHES, Evidence, watch
 # The logarithm of a tangent's growth over all the measured stretches:
 _LEAST_CHAOTIC, _MOST_REGULAR, _MOST_NEUTRAL = 10.0, 3.0, 0.1  # shear alone gives about 1.5
 _LASTING = 600.0  # Lyapunov times; chaos that has lasted fewer often turns out to be a transient
+_REGULAR_LOOKS = 3  # weak chaos can cling to a torus for a whole look
 _MOST_LOOKS = 10
 _ERRORS = 4  # standard errors by which chaos stands clear of 0
 _MOST_SPREADING = 1000  # an orbit whose range grows more may be on its way out
@@ -106,6 +107,7 @@ class _Look(NamedTuple):
     exponent: Float[Array, ""]
     state: Array
     lasted: Float[Array, ""]
+    regular_looks: Int[Array, ""]  # in a row
 
 
 def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attractor:
@@ -116,16 +118,19 @@ def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attra
         chaotic = motion == Motion.CHAOTIC.value
         lasted = jnp.where(chaotic, carry.lasted + evidence.gains[FIRST_MEASURED:].sum(), 0)
         motion = jnp.where(chaotic & (lasted < _LASTING), np.int32(Motion.UNDECIDED), motion)
+        torus = (motion == Motion.REGULAR.value) & (evidence.cycle == 0)
+        looks = jnp.where(torus, carry.regular_looks + 1, 0)
+        motion = jnp.where(torus & (looks < _REGULAR_LOOKS), np.int32(Motion.UNDECIDED), motion)
         wanted = (motion == Motion.UNDECIDED.value) & ~evidence.on_clear_cycle
-        found = _Look(wanted, motion, evidence.cycle, exponent, state, lasted)
+        found = _Look(wanted, motion, evidence.cycle, exponent, state, lasted, looks)
         return select(carry.wanted, found, carry)
 
     def maybe_look(carry: _Look, _: None) -> tuple[_Look, None]:
         return lax.cond(any_in_batch(carry.wanted), look, lambda same: same, carry), None
 
     zero, nothing = jnp.int32(0), jnp.zeros((), x0.dtype)
-    first = _Look(jnp.asarray(True), zero, zero, nothing, x0, nothing)
-    _, motion, cycle, exponent, state, _ = lax.scan(maybe_look, first, length=_MOST_LOOKS)[0]
+    first = _Look(jnp.asarray(True), zero, zero, nothing, x0, nothing, zero)
+    _, motion, cycle, exponent, state, *_ = lax.scan(maybe_look, first, length=_MOST_LOOKS)[0]
     status = _first_of(
         (motion == Motion.ESCAPED.value, Status.DIVERGED),
         (motion == Motion.UNDECIDED.value, Status.UNCONVERGED),
