@@ -1,4 +1,17 @@
 import os
 
+import pytest
+
 # Test workers share the cores, and BLAS threads that spin for one make every worker crawl.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def names_for_the_examples(doctest_namespace):
+    import jax
+    import numpy
+
+    import jaxneuro
+
+    names = {"jax": jax, "jnp": jax.numpy, "np": numpy, "jn": jaxneuro, "key": jax.random.key(0)}
+    doctest_namespace.update(names)

@@ -18,7 +18,6 @@ from bench.harness import (
 )
 from bench.tours import by_lkh
 from jaxneuro import hopfield
-from jaxneuro.optimize.defaults import polish_steps
 
 
 def tour_row(name, entry):
@@ -29,7 +28,7 @@ def tour_row(name, entry):
     found, cold = timed(partial(jn.minimize, problem, key=key))
     memory, restarts = peak_megabytes(), hopfield.MeanField().default_restarts(problem)
     # The network takes under a quarter of the time, so a third more polish more than repays it.
-    longer = polish_steps(problem, True) * 4 // 3
+    longer = problem.polish_steps(True) * 4 // 3
     blind = jn.minimize(
         problem, hopfield.Euler(), key=key, steps=0, restarts=restarts, polish=longer
     )

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from jaxneuro import control, fuzzy, hopfield, maps, problems, rbf, swarm
 from jaxneuro.core.arrays import parameter
-from jaxneuro.core.driver import Run, run
+from jaxneuro.core.driver import Run
+from jaxneuro.core.events import Crossings, Event
 from jaxneuro.core.result import Result, Status
-from jaxneuro.core.sweep import Sweep, sweep
 from jaxneuro.core.system import System
+from jaxneuro.execution.run import run
+from jaxneuro.execution.sweep import Sweep, sweep
 from jaxneuro.optimize import Solution, Trials, minimize, trials
 from jaxneuro.storage import load, save
 
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from jaxneuro import plot
 
 __all__ = [
+    "Crossings",
+    "Event",
     "Result",
     "Run",
     "Solution",

@@ -8,7 +8,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from jaxneuro.core import chunks
+from jaxneuro.execution.compiling import compiled
 
 matplotlib.use("agg")
 
@@ -19,8 +19,7 @@ def room_for_more_programs():
     yield
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > 35_000:
-        for cache in chunks._for_one_device, chunks._for_devices:
-            cache.cache_clear()
+        compiled.cache_clear()
         jax.clear_caches()
         gc.collect()
 

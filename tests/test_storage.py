@@ -21,6 +21,7 @@ from jaxneuro.storage import FORMAT_VERSION, migrations, schema
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = runpy.run_path(str(FIXTURES / "models.py"))
+DRAWING = "cma", "sacpso", "Swarm"
 
 
 def opened(name):
@@ -59,7 +60,8 @@ def test_every_stored_model_gives_its_stored_answer(path, tmp_path, thorough):
         answers = MODELS["answers"](stored["models"])
     for name, expected in stored["answers"].items():
         if expected.dtype.kind in "fc":  # another JAX or processor may round otherwise
-            rounding = 1e-9 if x64 else 1e-4
+            # Normal draws are made in float32, whose last digit differs between versions of JAX.
+            rounding = 1e-9 if x64 and not any(x in name for x in DRAWING) else 1e-4
             np.testing.assert_allclose(answers[name], expected, rounding, rounding, err_msg=name)
         else:
             np.testing.assert_array_equal(answers[name], expected, err_msg=name)

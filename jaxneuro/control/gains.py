@@ -1,18 +1,23 @@
 """Feedback gains for a linearised cycle, δ[i+1] = J[i] δ[i] + g[i] p."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxneuro.core.arrays import Scalar
+from jaxneuro.core.control_flow import scan
+from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin
-from jaxneuro.maps.orbits import monodromy
+from jaxneuro.core.system import System
+from jaxneuro.maps.cycles import monodromy
 
 Gains = Float[Array, "period dim"]
 
-_TURNS = 400  # round the cycle, backwards, for either recursion to settle
+_TURNS = 400  # round the cycle, backwards, between two tests of convergence
+_MOST_TESTS = 250
 
 
 class Linearised(NamedTuple):
@@ -52,7 +57,7 @@ def natural_units(cycle: Linearised, parameter: Array) -> Float[Array, " dim"]:
         moved = jnp.sum(jnp.abs(cycle.jacobians) * pushes[:, None, :], axis=2)
         return jnp.where(pushes.max(axis=0) > 0, pushes, jnp.roll(moved, 1, axis=0)), None
 
-    moved = lax.scan(onward, jnp.abs(cycle.effects), length=cycle.points.shape[1])[0].max(axis=0)
+    moved = scan(onward, jnp.abs(cycle.effects), length=cycle.points.shape[1])[0].max(axis=0)
     weights = jnp.where(moved > 0, moved / moved.max(), 1)
     balanced = cycle.counted_in(weights)
     size = jnp.where(
@@ -77,12 +82,13 @@ def ogy_gains(cycle: Linearised) -> tuple[Gains, Bool[Array, ""]]:
         length = jnp.sqrt(pulled @ pulled + 1e-300)
         return pulled / length, -pulled / jnp.where(push == 0, 1e-150, push)
 
-    gains = _settle(back, left[:, leading].real, cycle)
+    # The covector starts at its limit, so the turns serve only to carry its derivative.
+    gains = _Backwards(back, cycle).turns(left[:, leading].real)[1][-1]
     return gains, jnp.sum(jnp.abs(multipliers) >= 1) == 1
 
 
-def lqr_gains(cycle: Linearised, effort: Float[Array, ""] | float) -> Gains:
-    """Gains that minimise Σ |δ|² + effort |g p|², by the periodic Riccati recursion."""
+def lqr_gains(cycle: Linearised, effort: Scalar) -> tuple[Gains, Bool[Array, ""]]:
+    """Gains that minimise Σ |δ|² + effort |g p|², and whether Riccati's recursion converged."""
     identity = jnp.eye(cycle.points.shape[1], dtype=cycle.points.dtype)
     price = effort * jnp.mean(jnp.sum(cycle.effects**2, axis=1)) + 1e-300
 
@@ -92,7 +98,9 @@ def lqr_gains(cycle: Linearised, effort: Float[Array, ""] | float) -> Gains:
         closed = jacobian + jnp.outer(effect, gain)
         return identity + price * jnp.outer(gain, gain) + closed.T @ cost @ closed, gain
 
-    return _settle(back, identity, cycle)
+    start = _Recursion(identity, jnp.zeros_like(cycle.effects), jnp.asarray(False))
+    end = drive(_Backwards(back, cycle), start, _MOST_TESTS).state
+    return end.gains, end.converged
 
 
 def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
@@ -106,8 +114,27 @@ def stabilises(cycle: Linearised, gains: Gains) -> Bool[Array, ""]:
     return (radius < 1) & (leverage < 1e6 * jnp.abs(cycle.jacobians).max() + 1e-300)
 
 
-def _settle(back: Callable[..., Any], start: Array, cycle: Linearised) -> Gains:
-    def turn(carry: Array, _: None) -> tuple[Array, Gains]:
-        return lax.scan(back, carry, (cycle.jacobians, cycle.effects), reverse=True)
+class _Recursion(NamedTuple):
+    carry: Array
+    gains: Gains
+    converged: Bool[Array, ""]
 
-    return lax.scan(turn, start, length=_TURNS)[1][-1]
+
+class _Backwards(System):
+    """Repeats `back(carry, (jacobian, effect)) -> (carry, gain)` until the gains stop changing."""
+
+    back: Callable[[Array, tuple[Array, Array]], tuple[Array, Array]]
+    cycle: Linearised
+    costly_step = True
+
+    def turns(self, carry: Array) -> tuple[Array, Float[Array, "turns period dim"]]:
+        links = self.cycle.jacobians, self.cycle.effects
+        return scan(lambda x, _: scan(self.back, x, links, reverse=True), carry, length=_TURNS)
+
+    def step(self, state: _Recursion) -> _Recursion:
+        carry, gains = self.turns(state.carry)
+        change = jnp.abs(gains[-1] - gains[_TURNS // 2]).max()
+        return _Recursion(carry, gains[-1], change <= 1e-9 * jnp.abs(gains[-1]).max())
+
+    def done(self, state: _Recursion) -> Bool[Array, ""]:
+        return state.converged | self.diverged(state)

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxneuro.control.gains import Linearised
-from jaxneuro.control.ogy import OGY, from_linearised, in_float64
+from jaxneuro.control.linear import OGY, from_linearised
+from jaxneuro.control.ogy import in_float64
 from jaxneuro.core.arrays import Scalar, as_parameter, as_real
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.result import Result, Status, status_where

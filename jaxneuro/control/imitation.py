@@ -6,7 +6,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro import rbf
 from jaxneuro.control.controller import Memory, State, at_phase, inner
-from jaxneuro.control.ogy import OGY, in_float64
+from jaxneuro.control.linear import OGY
+from jaxneuro.control.ogy import in_float64
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import uniform

@@ -9,10 +9,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxneuro.control.controller import Memory, State, at_phase, inner, perturbed
-from jaxneuro.control.ogy import OGY, linear_law
+from jaxneuro.control.linear import OGY
+from jaxneuro.control.ogy import linear_law
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.checks import require_count
-from jaxneuro.core.loop import any_in_batch
+from jaxneuro.core.control_flow import if_any, scan
 from jaxneuro.core.numerics import argmin
 from jaxneuro.maps.unpacked import Unpacked
 
@@ -50,8 +51,8 @@ class Targeting(Steering):
 
     def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         linear, captured = super().decide(x, memory)[0], self.captured(x)
-        searching = any_in_batch(~captured & jnp.isfinite(x).all())
-        kick = lax.cond(searching, lambda: self._best_kick(lax.stop_gradient(x)), lambda: linear)
+        searching = ~captured & jnp.isfinite(x).all()
+        kick = if_any(searching, lambda: self._best_kick(lax.stop_gradient(x)), lambda: linear)
         return jnp.where(captured, linear, kick), memory
 
     def _best_kick(self, x: State) -> Float[Array, ""]:
@@ -72,7 +73,7 @@ class Targeting(Steering):
             return (layout.step(parts), jnp.minimum(best, wait)), None
 
         start = layout.unpack(x), jnp.asarray(jnp.inf, x.dtype)
-        (parts, best), _ = lax.scan(look, start, jnp.arange(self.horizon, dtype=x.dtype))
+        (parts, best), _ = scan(look, start, jnp.arange(self.horizon, dtype=x.dtype))
         gone = ~(
             jnp.abs(layout.pack(parts)).max()
             < 1e3 * (jnp.abs(x).max() + jnp.abs(self.target).max())

@@ -1,5 +1,6 @@
 """Turning what users pass into the arrays that JAX traces once and differentiates."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import equinox as eqx
@@ -7,13 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 Scalar: TypeAlias = Float[Array, ""] | float
+Numbers: TypeAlias = Array | np.ndarray
+ArrayLike: TypeAlias = Array | np.typing.ArrayLike | Sequence
+"""Numbers as users have them: one, nested lists, an array of any library, or a data frame."""
 Tree = TypeVar("Tree")
 
 
-def as_real(value: Any) -> Any:
+def as_real(value: ArrayLike) -> Any:
     """Return `value` as a float array, keeping float32 where the caller chose it.
 
     Anything that is not yet a JAX array stays in NumPy, so no digit is lost before the
@@ -30,18 +34,18 @@ def as_real(value: Any) -> Any:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
-def unmasked(value: Any) -> Any:
+def unmasked(value: ArrayLike) -> Any:
     """`value` with NaN for each masked entry, which `np.asarray` would silently expose."""
     if isinstance(value, list | tuple) and any(map(_has_mask, value)):
         return [unmasked(row) for row in value]
     return np.where(value.mask, np.nan, value.data) if _has_mask(value) else value
 
 
-def _has_mask(value: Any) -> bool:
+def _has_mask(value: ArrayLike) -> bool:
     return np.ma.isMaskedArray(value) and np.ma.is_masked(value)
 
 
-def _require_real(array: Any) -> None:
+def _require_real(array: Numbers) -> None:
     remedies = {
         "c": "use the real and imaginary parts as two coordinates",
         "M": "convert dates to numbers, such as days since the first",
@@ -51,7 +55,7 @@ def _require_real(array: Any) -> None:
         raise ValueError(f"Expected real numbers, not {array.dtype}: {remedy}.")
 
 
-def as_parameter(value: Any) -> Any:
+def as_parameter(value: ArrayLike) -> Any:
     """Like `as_real`, but `1.0`, `2` and `np.float32(3)` all get the same type."""
     real = as_real(value)
     return real if isinstance(real, jax.Array) else real.astype(np.float64, copy=False)
@@ -74,7 +78,7 @@ def default_float() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(np.float64)
 
 
-def float_dtype(*arrays: Any) -> np.dtype:
+def float_dtype(*arrays: Numbers) -> np.dtype:
     """The dtype in which JAX would compute with these real arrays."""
     return jax.dtypes.canonicalize_dtype(np.result_type(*(array.dtype for array in arrays)))
 
@@ -87,10 +91,10 @@ def cast(tree: Tree, dtype: DTypeLike) -> Tree:
 def on_device(tree: Tree) -> Tree:
     """Move NumPy leaves to JAX, at the precision now in force."""
 
-    def is_numpy(leaf: Any) -> bool:
+    def is_numpy(leaf: PyTree) -> bool:
         return isinstance(leaf, np.ndarray | np.generic)
 
-    def move(leaf: Any) -> Any:
+    def move(leaf: PyTree) -> PyTree:
         # JAX remembers each array object's conversion even after the x64 flag changes,
         # so it is shown a new view.
         return jax.device_put(np.asarray(leaf).view()) if is_numpy(leaf) else leaf
@@ -103,7 +107,7 @@ def frozen(tree: Tree) -> Tree:
     return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, tree)
 
 
-def to_host(array: Any) -> np.ndarray:
+def to_host(array: Numbers) -> np.ndarray:
     """An array's numbers in NumPy; for random keys, their raw bits."""
     is_key = isinstance(array, jax.Array) and jnp.issubdtype(array.dtype, jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(array) if is_key else array)
@@ -114,17 +118,17 @@ def x64_enabled() -> bool:
     return default_float() == np.float64
 
 
-def is_real(leaf: Any) -> bool:
+def is_real(leaf: PyTree) -> bool:
     """Whether `leaf` is an array of real floats."""
     return eqx.is_array(leaf) and jnp.issubdtype(leaf.dtype, jnp.floating)
 
 
-def is_traced(tree: Any) -> bool:
+def is_traced(tree: PyTree) -> bool:
     """Whether any value in `tree` is hidden by `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
-def all_finite(tree: Any) -> Array:
+def all_finite(tree: PyTree) -> Bool[Array, ""]:
     """Whether no array in `tree` holds a NaN or an infinity."""
     finite = jnp.asarray(True)
     for leaf in filter(eqx.is_inexact_array, jax.tree.leaves(tree)):
@@ -132,9 +136,14 @@ def all_finite(tree: Any) -> Array:
     return finite
 
 
-def widen(small: Array, like: Any) -> Array:
+def widen(small: Array, like: Numbers) -> Array:
     """Add trailing axes so that `small` broadcasts along the leading axes of `like`."""
     return jnp.reshape(small, jnp.shape(small) + (1,) * (jnp.ndim(like) - jnp.ndim(small)))
+
+
+def trailing(small: Array, like: Numbers) -> Array:
+    """Add leading axes so that `small` broadcasts along the trailing axes of `like`."""
+    return jnp.reshape(small, (1,) * (jnp.ndim(like) - jnp.ndim(small)) + jnp.shape(small))
 
 
 def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
@@ -145,14 +154,14 @@ def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
 def nan_unless(condition: Array, tree: Tree) -> Tree:
     """Blank the float leaves of `tree` wherever `condition` is false."""
 
-    def blank(leaf: Any) -> Any:
+    def blank(leaf: PyTree) -> PyTree:
         inexact = eqx.is_inexact_array(leaf)
         return jnp.where(widen(condition, leaf), leaf, jnp.nan) if inexact else leaf
 
     return jax.tree.map(blank, tree)
 
 
-def size_in_bytes(tree: Any) -> int:
+def size_in_bytes(tree: PyTree) -> int:
     """The memory that the arrays, or array descriptions, in `tree` take."""
     leaves = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype")]
     return sum(int(np.prod(leaf.shape, dtype=object)) * leaf.dtype.itemsize for leaf in leaves)

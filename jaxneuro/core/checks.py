@@ -1,10 +1,11 @@
 """Refusing bad arguments at once. Traced values cannot be seen, so they pass."""
 
 import operator
-from typing import Any
+from collections.abc import Collection
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.machine import usable_memory
@@ -12,7 +13,7 @@ from jaxneuro.core.machine import usable_memory
 LARGEST_COUNT = 2**31 - 1
 
 
-def require_count(name: str, value: Any, minimum: int = 0) -> int:
+def require_count(name: str, value: PyTree, minimum: int = 0) -> int:
     """Return `value` as a Python int. Whole floats such as `1e6` are welcome."""
     if is_traced(value):
         raise ValueError(
@@ -29,13 +30,13 @@ def require_count(name: str, value: Any, minimum: int = 0) -> int:
     return count
 
 
-def require_key(key: Any, optional: bool = False) -> None:
+def require_key(key: object, optional: bool = False) -> None:
     """Refuse a seed, or anything else, in place of a random key."""
     if not isinstance(key, jax.Array | np.ndarray) and not (optional and key is None):
         raise ValueError(f"key must be a JAX key such as jax.random.key(0), not {key!r}.")
 
 
-def require_finite(name: str, value: Any, remedy: str = "replace or drop it") -> None:
+def require_finite(name: str, value: PyTree, remedy: str = "replace or drop it") -> None:
     """Refuse NaN and infinity, naming the first entry at fault."""
     if is_traced(value):
         return
@@ -47,13 +48,13 @@ def require_finite(name: str, value: Any, remedy: str = "replace or drop it") ->
         raise ValueError(f"{name}{index} is {array[where]}, but must be finite: {remedy}.")
 
 
-def require_positive(name: str, value: Any) -> None:
+def require_positive(name: str, value: PyTree) -> None:
     """Refuse zero, negative numbers and NaN. `None` passes."""
     if value is not None and not is_traced(value) and not np.all(np.asarray(value) > 0):
         raise ValueError(f"{name} must be above 0, not {value}.")
 
 
-def require_scalars(**values: Any) -> None:
+def require_scalars(**values: PyTree) -> None:
     """Refuse an array, or a number that is not finite, where one number is meant."""
     for name, value in values.items():
         if value is None:
@@ -66,7 +67,7 @@ def require_scalars(**values: Any) -> None:
         require_finite(name, value, "pass a real number")
 
 
-def require_choice(name: str, value: Any, choices: Any) -> None:
+def require_choice(name: str, value: PyTree, choices: Collection) -> None:
     """Refuse a mode that does not exist, listing those that do."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

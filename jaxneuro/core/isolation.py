@@ -6,23 +6,23 @@ Jacobian, and 0 · inf is NaN. So the mask is applied on the way in as well.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Int, PyTree
 
 from jaxneuro.core.arrays import widen, x64_enabled
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Result
-from jaxneuro.core.rules import Moving, with_derivative
+from jaxneuro.core.rules import PartialJVP, with_derivative
 from jaxneuro.core.tracing import hoist
 
 Outcome = TypeVar("Outcome", bound=Result)
 
 
 def isolated(
-    compute: Callable[..., Outcome], *arguments: Any, prefer_forward: bool = False
+    compute: Callable[..., Outcome], *arguments: PyTree, prefer_forward: bool = False
 ) -> Outcome:
     """Return `compute(*arguments)`, with every derivative zero if it failed.
 
@@ -34,26 +34,26 @@ def isolated(
 
 
 def isolated_batch(
-    compute: Callable[[Any], Outcome],
+    compute: Callable[[PyTree], Outcome],
     runs: Int[Array, " runs"] | None,
     prefer_forward: bool = False,
 ) -> Outcome:
     """Return `compute(runs)`, with zero derivatives for each run that failed."""
     (closed, captured), x64 = hoist(compute, runs), x64_enabled()
 
-    def derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Any, Any]:
+    def derivative(primals: tuple, tangents: tuple) -> tuple[PyTree, PyTree]:
         runs, *values = primals
         with jax.enable_x64(x64):  # JAX may call this rule after the caller's context has closed
             outcome = guarded(*primals)
             ok = outcome.ok
             # A healthy run stands in for each failed one, so the batch is finite throughout.
             stand_ins = None if runs is None else jnp.where(ok, runs, runs[argmin(~ok)])
-            moving = Moving.of(functools.partial(closed, stand_ins), values, tangents[1:])
-            moving = moving._replace(
-                direction=[_zero_unless(ok.any(), t) for t in moving.direction]
+            partial = PartialJVP.of(functools.partial(closed, stand_ins), values, tangents[1:])
+            partial = partial._replace(
+                direction=[_zero_unless(ok.any(), t) for t in partial.direction]
             )
             _, changes = (
-                moving.jvp_by_jacobian() if prefer_forward and moving.is_few else moving.jvp()
+                partial.jvp_by_jacobian() if prefer_forward and partial.is_few else partial.jvp()
             )
             return outcome, jax.tree.map(lambda t: _zero_unless(ok, t), changes)
 

@@ -1,7 +1,7 @@
 """Parts for giving a computation rules of its own under `vmap` and `grad`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ FEW_INPUTS = 24
 Function = Callable[..., PyTree]
 
 
-class Moving(NamedTuple):
+class PartialJVP(NamedTuple):
     """A function of those inputs that have a tangent, the inputs, and their tangents."""
 
     fn: Function
@@ -26,7 +26,9 @@ class Moving(NamedTuple):
     direction: list[Array]
 
     @classmethod
-    def of(cls, fn: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> "Moving":
+    def of(
+        cls, fn: Function, primals: Sequence[PyTree], tangents: Sequence[PyTree]
+    ) -> "PartialJVP":
         moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
 
         def of_moving(*moved: Array) -> PyTree:
@@ -42,7 +44,9 @@ class Moving(NamedTuple):
     def jvp(self) -> tuple[PyTree, PyTree]:
         return jax.jvp(self.fn, self.point, self.direction)
 
-    def jvp_by_jacobian(self, call: Callable[[Function], Any] = lambda f: f()) -> tuple[Any, Any]:
+    def jvp_by_jacobian(
+        self, call: Callable[[Function], PyTree] = lambda f: f()
+    ) -> tuple[PyTree, PyTree]:
         """The same, leaving reverse mode only a weighted sum to transpose. `call` does the rest."""
         weights, unravel = ravel_pytree(self.direction)
 
@@ -51,7 +55,7 @@ class Moving(NamedTuple):
             leaves = jax.tree.leaves(changes)
             return outcome, [None if x.dtype == jax.dtypes.float0 else x for x in leaves]
 
-        def combine(value: Array, column: Array | None) -> Any:
+        def combine(value: Array, column: Array | None) -> PyTree:
             if column is None:
                 return np.zeros(jnp.shape(value), jax.dtypes.float0)
             return jnp.sum(column * widen(weights, column), axis=0).astype(column.dtype)
@@ -62,7 +66,7 @@ class Moving(NamedTuple):
         return outcome, jax.tree.unflatten(structure, map(combine, values, columns))
 
 
-def with_derivative(fn: Function, derivative: Callable[..., tuple[Any, Any]]) -> Function:
+def with_derivative(fn: Function, derivative: Callable[..., tuple[PyTree, PyTree]]) -> Function:
     """`fn`, differentiated by `derivative(primals, tangents)`, whose zeros stay symbolic."""
     custom = jax.custom_jvp(fn)
     custom.defjvp(derivative, symbolic_zeros=True)

@@ -1,7 +1,7 @@
 """Work that only some runs of a batch still need."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,8 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.loop import any_in_batch
-from jaxneuro.core.rules import Moving, with_batching, with_derivative
+from jaxneuro.core.control_flow import if_any, while_loop
+from jaxneuro.core.rules import PartialJVP, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist
 
 State = TypeVar("State")
@@ -33,9 +33,7 @@ def only_if(busy: Bool[Array, ""], advance: Callable[[State], State], state: Sta
 
     def plainly(busy: Array, *arrays: Array) -> list[Array]:
         own = list(arrays[: len(leaves)])
-        return lax.cond(
-            any_in_batch(busy), lambda: select(busy, advanced(*arrays), own), lambda: own
-        )
+        return if_any(busy, lambda: select(busy, advanced(*arrays), own), lambda: own)
 
     def in_groups(in_axes: list[int | None], *arrays: Array) -> list[Array]:
         size = next(len(x) for x, axis in zip(arrays, in_axes, strict=True) if axis == 0)
@@ -50,14 +48,19 @@ def only_if(busy: Bool[Array, ""], advance: Callable[[State], State], state: Sta
         queue = jnp.full(size + group, size, jnp.int32)
         queue = queue.at[places].set(jnp.arange(size, dtype=jnp.int32), mode="drop")
 
-        def next_group(number: Array, own: list[Array]) -> Any:
-            rows = lax.dynamic_slice_in_dim(queue, number * group, group)
+        def next_group(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+            served, own = carry
+            rows = lax.dynamic_slice_in_dim(queue, served, group)
             pairs = zip(arrays[1:], in_axes[1:], strict=True)
             picked = [x if axis is None else x[jnp.minimum(rows, size - 1)] for x, axis in pairs]
             new = jax.vmap(advanced, tuple(in_axes[1:]), axis_size=group)(*picked)
-            return [x.at[rows].set(y, mode="drop") for x, y in zip(own, new, strict=True)]
+            own = [x.at[rows].set(y, mode="drop") for x, y in zip(own, new, strict=True)]
+            return served + group, own
 
-        return lax.fori_loop(0, -(-busy.sum(dtype=jnp.int32) // group), next_group, own)
+        waiting = busy.sum(dtype=jnp.int32)
+        return while_loop(lambda carry: carry[0] < waiting, next_group, (jnp.int32(0), own))[1]
 
-    fn = with_derivative(with_batching(plainly, in_groups), lambda *x: Moving.of(plainly, *x).jvp())
+    fn = with_derivative(
+        with_batching(plainly, in_groups), lambda *x: PartialJVP.of(plainly, *x).jvp()
+    )
     return jax.tree.unflatten(structure, fn(busy, *leaves, *captured))

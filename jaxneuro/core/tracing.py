@@ -3,11 +3,15 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import jax.extend.core as jax_core
-from jaxtyping import Array
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
+
+from jaxneuro.core.arrays import x64_enabled
+from jaxneuro.core.jaxprs import Replacement, rewritten
+from jaxneuro.core.numerics import argmin
 
 IN_JAX = "use jax.numpy for numpy, and jnp.where for if."
 
@@ -35,19 +39,37 @@ def advice_on_tracing(advice: str) -> Iterator[None]:
         raise
 
 
-def hoist(fn: Callable[[Any], Any], argument: Any) -> tuple[Callable[..., Any], list[Array]]:
+def hoist(
+    fn: Callable[[PyTree], PyTree], argument: PyTree
+) -> tuple[Callable[..., PyTree], list[Array]]:
     """`fn` as `closed(argument, *captured)`: custom derivatives cannot see into a closure."""
     traced, shapes = jax.make_jaxpr(lambda x: fn(x), return_shape=True)(argument)
     program, structure = traced.jaxpr, jax.tree.structure(shapes)
+    if x64_enabled():
+        program = rewritten(program, _without_argmax)
 
-    def closed(argument: Any, *captured: Array) -> Any:
+    def closed(argument: PyTree, *captured: Array) -> PyTree:
         outputs = jax.core.eval_jaxpr(program, captured, *jax.tree.leaves(argument))
         return jax.tree.unflatten(structure, outputs)
 
     return closed, list(traced.consts)
 
 
-def hoist_all(compute: Callable[[], Any]) -> tuple[Callable[..., Any], list[Array]]:
+def hoist_all(compute: Callable[[], PyTree]) -> tuple[Callable[..., PyTree], list[Array]]:
     """`hoist` for a function of no arguments: `compute()` as `closed(*captured)`."""
     closed, captured = hoist(lambda _: compute(), None)
     return functools.partial(closed, None), captured
+
+
+def _without_argmax(equation: jax_core.JaxprEqn) -> Replacement | None:
+    """JAX cannot lower its own search of 64-bit numbers once the x64 context has closed."""
+    if equation.primitive.name not in ("argmax", "argmin"):
+        return None
+    (axis,), extreme = equation.params["axes"], getattr(jnp, equation.primitive.name[3:])
+
+    def search(x: Array) -> list[Array]:
+        x = jax.lax.stop_gradient(x)
+        found = (x == extreme(x, axis, keepdims=True)) | (x != x)  # a NaN counts as the extreme
+        return [argmin(~found, axis).astype(equation.params["index_dtype"])]
+
+    return search

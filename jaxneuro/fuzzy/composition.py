@@ -7,18 +7,15 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import cast, on_device
-from jaxneuro.core.chunks import compute
-from jaxneuro.core.compiling import tuned_jit
-from jaxneuro.core.jobs import Job
+from jaxneuro.core.arrays import cast
 from jaxneuro.core.loop import repeat
 from jaxneuro.fuzzy.tnorms import Custom, TNorm, larger, smaller
 
 _BLOCK = 16  # terms to a pass over the result; all at once would take rows × terms × columns
-WORTH_THREADS = 2**25  # operations
 
 
 class Composition(eqx.Module):
@@ -28,16 +25,19 @@ class Composition(eqx.Module):
     dual: bool = eqx.field(static=True)
     residual: bool = eqx.field(static=True)
 
-    def __call__(
+    def product(
         self,
         left: Float[Array, "rows terms"],
         right: Float[Array, "terms columns"],
         start: Array | None = None,
     ) -> Float[Array, "rows columns"]:
         """The product, joined with `start` in each row if that is given."""
-        if left.size * right.shape[1] < WORTH_THREADS:
-            return _compose(*on_device((self, left, right, start)))
-        return compute(_Rows(self, left, right, start), len(left), unit="pattern")
+        dtype = np.promote_types(left.dtype, right.dtype)
+        neutral = float(self.dual != self.residual)
+        start = jnp.full(right.shape[1], neutral if start is None else start, dtype)
+        # A user's function may close over traced numbers, which a custom derivative would miss.
+        product = _product if isinstance(self.tnorm, Custom) else _product_by_winners
+        return product(*cast((self, left, right), dtype), start)
 
     def join(self, a: Array, b: Array) -> Array:
         """The max or min."""
@@ -54,33 +54,6 @@ class Composition(eqx.Module):
         return self.tnorm.conorm(a, b) if self.dual else self.tnorm(a, b)
 
 
-class _Rows(Job):
-    composition: Composition
-    left: Array
-    right: Array
-    start: Array | None
-
-    def one(self, index: Int[Array, ""]) -> Array:
-        return self.many(index[None])[0]
-
-    def many(self, indices: Int[Array, " chunk"]) -> Array:
-        return _compose(self.composition, self.left[indices], self.right, self.start)
-
-    @property
-    def lanes(self) -> int:
-        return 64
-
-
-@tuned_jit
-def _compose(composition: Composition, left: Array, right: Array, start: Array | None) -> Array:
-    dtype = jnp.result_type(left, right)
-    neutral = float(composition.dual != composition.residual)
-    start = jnp.full(right.shape[1], neutral if start is None else start, dtype)
-    # A user's function may close over traced numbers, which a custom derivative would miss.
-    product = _product if isinstance(composition.tnorm, Custom) else _product_by_winners
-    return product(*cast((composition, left, right), dtype), start)
-
-
 def _product(composition: Composition, left: Array, right: Array, start: Array) -> Array:
     first = jnp.broadcast_to(start, (len(left), len(start)))
     return _fold(composition, left, right, first, lambda total, x, _: composition.join(x, total))
@@ -90,7 +63,7 @@ _product_by_winners = jax.custom_jvp(_product)
 
 
 @_product_by_winners.defjvp
-def _derivative(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+def _derivative(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     """Each entry is one of its terms, so only that one is differentiated."""
     composition, left, right, start = lax.stop_gradient(primals)
     total = _product_by_winners(*primals)

@@ -11,12 +11,13 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import on_device
 from jaxneuro.core.checks import require_memory
-from jaxneuro.core.compiling import tuned_jit
-from jaxneuro.core.driver import run
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.system import System
-from jaxneuro.fuzzy.composition import WORTH_THREADS, Composition
+from jaxneuro.execution import run_compiled
+from jaxneuro.execution.run import run
+from jaxneuro.fuzzy.composition import Composition
 from jaxneuro.fuzzy.patterns import as_rows, as_stack, memberships
+from jaxneuro.fuzzy.products import WORTH_THREADS, compose
 from jaxneuro.fuzzy.tnorms import TNorm, Zadeh, as_tnorm
 
 
@@ -67,8 +68,8 @@ class Memory(System):
     def recall(self, x: Any) -> Array:
         """One step from a pattern, or from each of a batch. A stored memory needs no more."""
         rows, shape = as_rows("x", x, self.shape)
-        compose = Composition(self.tnorm, self.dual, residual=False)
-        return compose(rows, self.weights, self.threshold).reshape(shape)
+        rule = Composition(self.tnorm, self.dual, residual=False)
+        return compose(rule, rows, self.weights, self.threshold).reshape(shape)
 
     def step(self, x: Any) -> Array:
         return self.recall(x)
@@ -112,20 +113,16 @@ def store(patterns: Any, tnorm: Any = "product", *, dual: bool = False) -> Memor
     size = math.prod(shape)
     remedy = "use fuzzy.projection, which keeps the patterns instead, or cut them with to_patterns"
     require_memory(f"The weights of {size:,} neurons", rows.dtype.itemsize * size**2, remedy)
-    compose, stack = on_device(Composition(tnorm, dual, residual=True)), rows.reshape(-1, *shape)
-    if len(rows) * size**2 < WORTH_THREADS:
-        return _learn_compiled(compose, stack)
-    return _learn(compose, on_device(stack))
+    rule, stack = Composition(tnorm, dual, residual=True), rows.reshape(-1, *shape)
+    if len(rows) * size**2 < WORTH_THREADS:  # separate calls would take most of the time
+        return run_compiled(_learn, rule, stack)
+    return _learn(rule, on_device(stack))
 
 
-def _learn(compose: Composition, patterns: Array) -> Memory:
+def _learn(rule: Composition, patterns: Array) -> Memory:
     rows = patterns.reshape(len(patterns), -1)
-    threshold = rows.max(axis=0) if compose.dual else rows.min(axis=0)
-    return Memory(compose(rows.T, rows), threshold, compose.tnorm, compose.dual, patterns.shape[1:])
-
-
-# For a small memory, separate calls would take most of the time.
-_learn_compiled = tuned_jit(_learn)
+    threshold = rows.max(axis=0) if rule.dual else rows.min(axis=0)
+    return Memory(compose(rule, rows.T, rows), threshold, rule.tnorm, rule.dual, patterns.shape[1:])
 
 
 class _Settling(System):

@@ -11,6 +11,7 @@ from jaxneuro.core.arrays import on_device
 from jaxneuro.core.module import Module
 from jaxneuro.fuzzy.composition import Composition
 from jaxneuro.fuzzy.patterns import as_rows, as_stack
+from jaxneuro.fuzzy.products import compose
 from jaxneuro.fuzzy.tnorms import TNorm, Zadeh, as_tnorm
 
 
@@ -29,8 +30,8 @@ class Projection(Module):
         rows, combine = on_device(rows), Composition(self.tnorm, self.dual, residual=False)
         if self.mask:
             rows = combine.join(rows, _most_alike(self.patterns, rows))
-        shares = Composition(self.tnorm, self.dual, residual=True)(self.patterns, rows.T)
-        return combine(shares.T, self.patterns).reshape(shape)
+        shares = compose(Composition(self.tnorm, self.dual, residual=True), self.patterns, rows.T)
+        return compose(combine, shares.T, self.patterns).reshape(shape)
 
     def add(self, patterns: Any) -> "Projection":
         """The memory with these patterns too."""

@@ -12,6 +12,7 @@ from jaxtyping import Array
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_choice, require_positive, require_scalars
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.module import Module
 
 
@@ -149,7 +150,7 @@ class Custom(TNorm):
             return jnp.where(self.fn(a, z + step) <= b, z + step, z), None
 
         steps = 0.5 ** jnp.arange(1, jnp.finfo(a.dtype).nmant + 2, dtype=a.dtype)
-        z = lax.stop_gradient(lax.scan(halve, jnp.zeros_like(a), steps)[0])
+        z = lax.stop_gradient(scan(halve, jnp.zeros_like(a), steps)[0])
         # A Newton step of length zero carries the implicit derivative.
         reached, slope = jax.jvp(lambda z: self.fn(a, z), (z,), (jnp.ones_like(z),))
         gap, slope = reached - b, lax.stop_gradient(jnp.where(slope > 0, slope, jnp.inf))

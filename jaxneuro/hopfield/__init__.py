@@ -7,7 +7,8 @@ from jaxneuro.hopfield.mean_field import MeanField
 from jaxneuro.hopfield.momentum import Momentum
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.transient_chaos import TransientChaos
-from jaxneuro.hopfield.tuning import Tuned, relaxed_loss, tune
+from jaxneuro.hopfield.tuner import Tuned, relaxed_loss
+from jaxneuro.hopfield.tuning import tune
 
 __all__ = [
     "Adaptive",

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxneuro.core.arrays import is_traced
 from jaxneuro.hopfield.activations import Activation, Sigmoid
-from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.hopfield.network import Network
 from jaxneuro.problems import Box, Method
 
 _LONGEST_STRIDE = 0.5
@@ -30,13 +30,13 @@ class Adaptive(Method):
     activation: Activation = eqx.field(default_factory=Sigmoid)
 
     def system(self, problem: Any, steps: int | None = None) -> "AdaptiveNetwork":
-        require_kind(self, problem, Box)
+        self.require_kind(problem, Box)
         return AdaptiveNetwork(
             Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self
         )
 
     def works_in_float64(self, problem: Any) -> bool:
-        require_kind(self, problem, Box)
+        self.require_kind(problem, Box)
         if problem.searched_in_float64 or is_traced((problem.lower, problem.upper)):
             return problem.searched_in_float64
         return bool(np.subtract(problem.upper, problem.lower).max() > _WIDEST_IN_FLOAT32)

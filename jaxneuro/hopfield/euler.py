@@ -11,7 +11,7 @@ from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Fourier
 from jaxneuro.hopfield.network import Network, as_inputs
-from jaxneuro.problems import Method, Problem
+from jaxneuro.problems import Encoding, Method, Problem
 
 
 class Euler(Method):
@@ -43,6 +43,7 @@ class Euler(Method):
             )
 
     def system(self, problem: Problem, steps: int | None = None) -> "EulerNetwork":
+        self.require_kind(problem, Encoding)
         return EulerNetwork(problem, self)
 
 

@@ -9,10 +9,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
+from jaxneuro.core.control_flow import scan, times
 from jaxneuro.core.draws import normal
 from jaxneuro.core.numerics import argmin, matmul
 from jaxneuro.hopfield.activations import Activation, Sigmoid
-from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import TSP, Method, Quadratic
 
@@ -46,20 +47,15 @@ class MeanField(Method):
         require_positive("cold", self.cold)
 
     def system(self, problem: Any, steps: int | None = None) -> Network:
-        require_kind(self, problem, TSP, Quadratic)
-        steps = max(self.default_steps(problem) if steps is None else steps, 1)
-        if isinstance(problem, Quadratic):
-            return BitField(problem, self, steps, Spins(problem))
-        return EdgeField(
-            problem, self, steps, _in_local_units(jnp.asarray(problem.capped(), problem.dtype))
-        )
+        field = self.choose(problem, {TSP: EdgeField.on, Quadratic: BitField.on})
+        return field(problem, self, max(self.default_steps(problem) if steps is None else steps, 1))
 
     def default_steps(self, problem: Any) -> int:
         return 600
 
     def default_restarts(self, problem: Any) -> int:
-        require_kind(self, problem, TSP, Quadratic)
-        return 16 if isinstance(problem, Quadratic) else 4 if problem.cities <= 300 else 2
+        for_tours = lambda: 4 if problem.cities <= 300 else 2  # noqa: E731
+        return self.choose(problem, {TSP: for_tours, Quadratic: lambda: 16})()
 
 
 class _Annealing(Network):
@@ -83,6 +79,10 @@ class BitField(_Annealing):
 
     spins: Spins
     steps_in_lanes = True
+
+    @classmethod
+    def on(cls, problem: Quadratic, method: MeanField, steps: int) -> Network:
+        return cls(problem, method, steps, Spins(problem))
 
     def init(self, key: PRNGKeyArray) -> Bits:
         u = normal(key, self.problem.neurons, self.problem.dtype)
@@ -116,6 +116,11 @@ class EdgeField(_Annealing):
 
     costs: Float[Array, "cities cities"]
 
+    @classmethod
+    def on(cls, problem: TSP, method: MeanField, steps: int) -> Network:
+        distances = jnp.asarray(problem.capped(), problem.dtype)
+        return cls(problem, method, steps, _in_local_units(distances))
+
     def init(self, key: PRNGKeyArray) -> Edges:
         n, zeros = self.problem.cities, jnp.zeros_like(self.costs)
         jitter = _JITTER * normal(key, (n, n), zeros.dtype)
@@ -142,10 +147,10 @@ class EdgeField(_Annealing):
         logits = jnp.where(self._allowed(), (u + prices) / temperature, -jnp.inf)
         weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=1, keepdims=True)))
 
-        def normalise(_: int, columns: Array) -> Array:
+        def normalise(columns: Array) -> Array:
             return 1 / (matmul(1 / matmul(weights, columns), weights) + 1e-4)
 
-        columns = lax.fori_loop(0, _NORMALISATIONS, normalise, jnp.ones_like(prices))
+        columns = times(_NORMALISATIONS, normalise, jnp.ones_like(prices))
         v = weights * columns / matmul(weights, columns)[:, None]
         prices += temperature * jnp.log(columns)
         return Edges(u, v, prices - prices.mean(), time + 1 / self.steps, jitter)
@@ -156,11 +161,13 @@ class EdgeField(_Annealing):
     def energy(self, state: Edges) -> Float[Array, ""]:
         return jnp.sum(state.v * jnp.asarray(self.problem.capped(), state.v.dtype))
 
+    expected_energy = energy
+
     def answer(self, state: Edges) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         successors = argmin(-state.v, 1)
-        tour = lax.scan(
-            lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors)
-        )[1]
+        tour = scan(lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors))[
+            1
+        ]
         value = self.problem.value(tour).astype(state.v.dtype)
         return tour, value, jnp.isfinite(value) & jnp.all(state.v[tour, jnp.roll(tour, -1)] > 0.5)
 
@@ -173,7 +180,7 @@ class EdgeField(_Annealing):
             return (argmin(jnp.where(unused, -likely[city], jnp.inf)), unused), city
 
         start = jnp.int32(0), jnp.ones(len(likely), bool)
-        tour = lax.scan(follow, start, length=len(likely))[1]
+        tour = scan(follow, start, length=len(likely))[1]
         return tour, self.problem.value(tour).astype(state.v.dtype)
 
     def _allowed(self) -> Bool[Array, "cities cities"]:

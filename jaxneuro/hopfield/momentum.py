@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation
-from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import Method, Quadratic
 from jaxneuro.problems.sparse import SparseMatrix
@@ -45,12 +45,12 @@ class Momentum(Method):
         require_positive("dt", self.dt)
 
     def system(self, problem: Any, steps: int | None = None) -> "MomentumNetwork":
-        require_kind(self, problem, Quadratic)
+        self.require_kind(problem, Quadratic)
         steps = self.default_steps(problem) if steps is None else steps
         return MomentumNetwork(problem, self, Spins(problem), max(steps, 1))
 
     def default_steps(self, problem: Any) -> int:
-        require_kind(self, problem, Quadratic)
+        self.require_kind(problem, Quadratic)
         size, weights = problem.neurons[0], problem.weights
         degree = weights.width if isinstance(weights, SparseMatrix) else size
         return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))

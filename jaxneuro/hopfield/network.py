@@ -4,10 +4,10 @@ import abc
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxneuro.core.arrays import as_real
-from jaxneuro.problems import Problem, Search
+from jaxneuro.core.arrays import ArrayLike, as_real
+from jaxneuro.problems import Encoding, Search
 
 
 class Network(Search):
@@ -18,25 +18,32 @@ class Network(Search):
     """Whether `step` gives the same for many runs along one more trailing axis."""
 
     @abc.abstractmethod
-    def output(self, state: Any) -> Array:
+    def output(self, state: PyTree) -> Array:
         """The neurons' outputs `v`."""
 
-    def reading(self, state: Any) -> Array:
+    def reading(self, state: PyTree) -> Array:
         """The outputs as a solution is read from them, with "on" above ½."""
         return self.output(state)
 
-    def energy(self, state: Any) -> Float[Array, ""]:
+    def energy(self, state: PyTree) -> Float[Array, ""]:
         """The problem's energy at the state's outputs."""
         return self.problem.energy(self.output(state))
 
-    def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
+    def expected_energy(self, state: PyTree) -> Float[Array, ""]:
+        """The mean energy if each binary neuron were on with the probability of its output."""
+        if (own_weights := self.problem.self_weights()) is None:
+            return self.energy(state)
+        v = jnp.clip(self.output(state), 0, 1)
+        return self.problem.energy(v) - jnp.sum(own_weights.astype(v.dtype) * v * (1 - v)) / 2
+
+    def answer(self, state: PyTree) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         x, valid = self.problem.decode(self.reading(state))
         return x, self.problem.value(x).astype(self.problem.dtype), valid
 
-    def level(self, state: Any) -> Float[Array, ""]:
+    def level(self, state: PyTree) -> Float[Array, ""]:
         return self.energy(state)
 
-    def repair(self, state: Any) -> tuple[Array, Float[Array, ""]]:
+    def repair(self, state: PyTree) -> tuple[Array, Float[Array, ""]]:
         x = self.problem.repair(self.reading(state))
         return x, self.problem.value(x).astype(self.problem.dtype)
 
@@ -46,16 +53,7 @@ class Network(Search):
         return self.problem.takes_lanes and vars(type(self)).get("steps_in_lanes", False)
 
 
-def require_kind(method: Any, problem: Any, *kinds: type) -> None:
-    """Refuse a problem that the method cannot work on."""
-    if not isinstance(problem, kinds):
-        raise ValueError(
-            f"{type(method).__name__} needs a {' or a '.join(k.__name__ for k in kinds)}, not a "
-            f"{type(problem).__name__}: leave method out, and minimize picks one."
-        )
-
-
-def as_inputs(problem: Problem, u: Any) -> Array:
+def as_inputs(problem: Encoding, u: ArrayLike) -> Array:
     """Check that `u` holds one input for each of the problem's neurons."""
     u = jnp.asarray(as_real(u))
     if u.shape != problem.neurons:

@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import is_real, on_device, widen
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.problems import Quadratic
 
@@ -74,4 +75,4 @@ def _spectral_radius(apply: Callable[[Array], Array], like: Array) -> Float[Arra
         return y / (length + 1e-30), length
 
     start = jnp.asarray(np.random.default_rng(0).normal(size=like.shape), like.dtype)
-    return lax.scan(iterate, start, length=_POWER_STEPS)[1][-1]
+    return scan(iterate, start, length=_POWER_STEPS)[1][-1]

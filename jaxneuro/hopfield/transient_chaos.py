@@ -10,7 +10,7 @@ from jaxneuro.core.arrays import Scalar, cast, optional_parameter, parameter
 from jaxneuro.core.checks import require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Sigmoid
-from jaxneuro.hopfield.network import Network, require_kind
+from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import TSP, Method, Quadratic
 
@@ -44,10 +44,8 @@ class TransientChaos(Method):
         require_scalars(k=self.k, gain=self.gain, bias=self.bias, z0=self.z0, beta=self.beta)
 
     def system(self, problem: Any, steps: int | None = None) -> "ChaoticNetwork":
-        require_kind(self, problem, TSP, Quadratic)
-        return ChaoticNetwork(
-            problem, self, Spins(problem) if isinstance(problem, Quadratic) else None
-        )
+        spins = self.choose(problem, {TSP: lambda _: None, Quadratic: Spins})(problem)
+        return ChaoticNetwork(problem, self, spins)
 
     def default_steps(self, problem: Any) -> int:
         return 3000
@@ -74,7 +72,7 @@ class ChaoticNetwork(Network):
     def step(self, state: Inhibited) -> Inhibited:
         (y, z), v, own = state, self.output(state), cast(self.method, state.y.dtype)
         bias = own.bias if own.bias is not None else 0.5 if self.spins else 0.65
-        return Inhibited(own.k * y + own.gain * self._drive(v) - z * (v - bias), (1 - own.beta) * z)
+        return Inhibited(own.k * y + own.gain * self._force(v) - z * (v - bias), (1 - own.beta) * z)
 
     def output(self, state: Inhibited) -> Array:
         return self.method.activation(state.y).astype(state.y.dtype)
@@ -83,7 +81,7 @@ class ChaoticNetwork(Network):
         v = self.output(state)
         return v if self.spins else v - v.mean() + 0.5  # in a tour, "on" is above the mean
 
-    def _drive(self, v: Array) -> Array:
+    def _force(self, v: Array) -> Array:
         if self.spins:
             return _QUADRATIC_GAIN * self.spins.force(v) / self.spins.repulsion
         A, B, D = cast((self.problem.A, self.problem.B, self.problem.D), v.dtype)

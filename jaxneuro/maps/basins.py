@@ -10,14 +10,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import as_real
 from jaxneuro.core.checks import require_count, require_memory
-from jaxneuro.core.chunks import compute
-from jaxneuro.core.jobs import Job
-from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result, Status
+from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.execution import Job, run_batch, run_in_precision
+from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.limit_sets import LimitSet
 from jaxneuro.maps.map import DiscreteMap, as_map
-from jaxneuro.maps.trajectory import iterate
 
 ESCAPED, UNDECIDED = -1, -2
 
@@ -81,13 +80,14 @@ def basins(
         require_count("max_attractors", max_attractors, 1),
     )
 
-    def telling(found: Basins) -> np.ndarray:
+    def blurred(found: Basins) -> bool:
         corners = np.tile(np.ravel(x0).astype(float), (2, 1))
         corners[:, list(axes)] = [[x.min(), y.min()], [x.max(), y.max()]]
-        return np.vstack([corners, *(np.asarray(points)[:8] for points in found.attractors)])
+        samples = (np.asarray(points)[:8] for points in found.attractors)
+        return blurred_by_float32(np.vstack([corners, *samples]))
 
     arguments = map, x0, (x, y), axes, *counts, progress
-    return in_precision(jnp.float64, x, _basins, *arguments, telling=telling)
+    return run_in_precision(_basins, *arguments, like=x, blurred=blurred)
 
 
 class _Onward(Job):
@@ -134,7 +134,7 @@ def _basins(
     # Starts that are still on their way match nothing, and run on for ever longer.
     for number, patience in enumerate([1, 2, 4, 2 * most]):  # probes in a row that find nothing
         before, job = len(waiting), _Onward(map, jnp.asarray(states), burn_in * 4**number)
-        states = np.asarray(compute(job, len(states), progress=progress, unit="start"))
+        states = np.asarray(run_batch(job, len(states), progress=progress, unit="start"))
         claim(np.isnan(states).reshape(len(states), -1).any(axis=1), ESCAPED)
         for label, old in enumerate(known):
             claim(old.holds(states), label)

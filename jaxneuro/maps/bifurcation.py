@@ -12,15 +12,14 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import as_real, nan_unless, on_device
 from jaxneuro.core.checks import require_count, require_finite, require_memory
-from jaxneuro.core.chunks import compute
 from jaxneuro.core.driver import Run, drive
 from jaxneuro.core.isolation import isolated
-from jaxneuro.core.jobs import Job
-from jaxneuro.core.precision import blurred_by_float32, is_flat_in_float32, stored_finely
 from jaxneuro.core.result import Result, Status
-from jaxneuro.core.system import System
+from jaxneuro.core.rounding import blurred_by_float32, is_flat_in_float32
+from jaxneuro.core.system import StepNumber, System
+from jaxneuro.execution import Job, run_batch, run_compiled, run_recorded
+from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.map import DiscreteMap, as_map
-from jaxneuro.maps.trajectory import iterate
 
 _Column = tuple[Array, Array, Array]  # the points, the last in full precision, and the status
 
@@ -78,12 +77,15 @@ def bifurcation_diagram(
         require_memory("The diagram", size, "lower keep=, or use fewer values")
         # `values` keep their own dtype, so that a gradient can pass back through indexing them.
         columns = _Columns(map, parameter, on_device(values), x0, keep, burn_in, stored)
-        points, ends, status = (_carried if carry else _fresh)(columns, progress)
+        if carry:
+            points, ends, status = run_compiled(_carried, columns, progress)
+        else:
+            points, ends, status = run_batch(columns, len(values), progress=progress, unit="value")
         if stored.itemsize < x0.dtype.itemsize:
             status = _unless_blurred(ends, status)
         return Diagram(parameter, columns.values, points, status=status)
 
-    diagram = stored_finely(dtype, x0, draw, map, x0)
+    diagram = run_recorded(draw, map, x0, dtype=dtype, like=x0)
     return (
         eqx.tree_at(lambda d: d.values, diagram, values) if blurred_by_float32(values) else diagram
     )
@@ -96,7 +98,7 @@ class _Columns(Job):
     x0: Array
     keep: int
     burn_in: int
-    stored: Any
+    stored: np.dtype
 
     def one(self, index: Int[Array, ""]) -> _Column:
         return self.settle(index, self.x0)[1]
@@ -108,10 +110,6 @@ class _Columns(Job):
         )
         points = nan_unless(run.ok, run.trace.reshape(self.keep, -1))
         return run, (points, lax.stop_gradient(run.state.ravel()), run.status)
-
-
-def _fresh(columns: _Columns, progress: bool) -> _Column:
-    return compute(columns, len(columns.values), progress=progress, unit="value")
 
 
 @jax.jit
@@ -129,21 +127,20 @@ class _Continuation(System):
 
     columns: _Columns
 
-    def step(self, state: tuple[Array, Array, Any]) -> tuple[Array, Array, Any]:
-        index, x, _ = state
-        run, column = self.columns.settle(index, x)
+    def step(self, state: tuple[Array, _Column], step_number: StepNumber) -> tuple[Array, _Column]:
+        x, _ = state
+        run, column = self.columns.settle(step_number, x)
         # An orbit can sit exactly on a point that has since lost its stability; a nudge frees it.
         x0, nudge = self.columns.x0, jnp.finfo(x.dtype).eps ** 0.5
-        return index + 1, jnp.where(run.ok, run.state + nudge * (x0 - run.state), x0), column
+        return jnp.where(run.ok, run.state + nudge * (x0 - run.state), x0), column
 
     def diverged(self, state: Any) -> Bool[Array, ""]:
         return jnp.asarray(False)
 
 
-@eqx.filter_jit
 def _carried(columns: _Columns, progress: bool) -> _Column:
     points = jnp.zeros((columns.keep, columns.x0.size), columns.stored)
     blank = points, columns.x0.ravel(), jnp.int32(0)
-    start, count = (jnp.int32(0), columns.x0, blank), len(columns.values)
-    run = drive(_Continuation(columns), start, count, record=lambda s: s[2], progress=progress)
+    start, count = (columns.x0, blank), len(columns.values)
+    run = drive(_Continuation(columns), start, count, record=lambda s: s[1], progress=progress)
     return run.trace

@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxneuro.core.checks import require_count, require_scalars
-from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Result, Status, status_where
+from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
-from jaxneuro.maps.attractors import settled
+from jaxneuro.execution import run_in_precision
+from jaxneuro.maps.cycles import Orbit, as_guess, refined, require_periodic
 from jaxneuro.maps.map import DiscreteMap, as_map
-from jaxneuro.maps.orbits import Orbit, as_guess, refined, require_periodic
 from jaxneuro.maps.seams import apart, found_moduli
+from jaxneuro.maps.verdicts import settled
 
 _STRIDES = 64  # across the whole range, before any halving
 
@@ -55,9 +56,11 @@ def locate_bifurcation(
     map = _checked(map, parameter, stop)
     guess, period = as_guess(map, orbit, period)
     arguments, ends = (map, parameter, guess, period, float(stop)), [map.get(parameter), stop]
-    return in_precision(
-        jnp.float64, guess, _follow, *arguments, telling=lambda b: np.append(ends, b.value)
-    )
+
+    def blurred(found: Bifurcation) -> bool:
+        return blurred_by_float32(np.append(ends, found.value))
+
+    return run_in_precision(_follow, *arguments, like=guess, blurred=blurred)
 
 
 def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: int = 4) -> Cascade:
@@ -72,9 +75,11 @@ def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: i
     map = _checked(map, parameter, stop)
     x0, count = map.prepare(x0), require_count("count", count, 1)
     arguments, ends = (map, parameter, x0.ravel(), float(stop), count), [map.get(parameter), stop]
-    return in_precision(
-        jnp.float64, x0, _cascade, *arguments, telling=lambda c: np.append(ends, c.values)
-    )
+
+    def blurred(found: Cascade) -> bool:
+        return blurred_by_float32(np.append(ends, found.values))
+
+    return run_in_precision(_cascade, *arguments, like=x0, blurred=blurred)
 
 
 def _checked(map: Any, parameter: str, stop: float) -> DiscreteMap:

@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.spatial import KDTree
 
-from jaxneuro.maps.attractors import Motion, settled
+from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import apart, found_moduli, generic
-from jaxneuro.maps.trajectory import iterate
+from jaxneuro.maps.verdicts import Motion, settled
 
 _SAMPLE_STEPS = 20_000
 _NEAR = 1e-7  # of the region's size, in a direction along which the set is flat

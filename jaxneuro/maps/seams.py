@@ -9,16 +9,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import Literal
+from jax.extend.core import JaxprEqn, Literal, Var
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import frozen
+from jaxneuro.core.jaxprs import Jaxpr, applied
 from jaxneuro.maps.map import DiscreteMap
 
 Moduli: TypeAlias = Float[Array, " dim"] | None
 
 # How far the result of each operation jumps, given its inputs.
-_JUMPS: dict[str, Callable[..., Any]] = {
+_JUMPS: dict[str, Callable[..., Array | float]] = {
     "rem": lambda _, divisor: divisor,
     "floor": lambda _: 1,
     "ceil": lambda _: 1,
@@ -83,15 +84,15 @@ def generic(dim: int) -> Float[np.ndarray, "2 dim"]:
     return np.random.default_rng(0).uniform(0.3, 1, (2, dim))
 
 
-def _inner(equation: Any) -> Any:
+def _inner(equation: JaxprEqn) -> Jaxpr | None:
     return equation.params["jaxpr"] if equation.primitive.name in ("jit", "pjit") else None
 
 
-def _is_wrap(equation: Any) -> bool:
+def _is_wrap(equation: JaxprEqn) -> bool:
     return equation.primitive.name in _JUMPS and equation.outvars[0].aval.dtype.kind == "f"
 
 
-def _wraps(program: Any) -> Iterator[Any]:
+def _wraps(program: Jaxpr) -> Iterator[JaxprEqn]:
     for equation in program.jaxpr.eqns:
         if inner := _inner(equation):
             yield from _wraps(inner)
@@ -99,12 +100,12 @@ def _wraps(program: Any) -> Iterator[Any]:
             yield equation
 
 
-def _shifted(program: Any, inputs: Sequence[Any], shares: Iterator[Array]) -> list[Any]:
+def _shifted(program: Jaxpr, inputs: Sequence[Array], shares: Iterator[Array]) -> list[Array]:
     """Run a program, adding to the result of each wrapping operation a share of its jump."""
     jaxpr = program.jaxpr
     known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *inputs], strict=True))
 
-    def read(variable: Any) -> Any:
+    def read(variable: Var | Literal) -> Array:
         return variable.val if isinstance(variable, Literal) else known[variable]
 
     for equation in jaxpr.eqns:
@@ -112,15 +113,9 @@ def _shifted(program: Any, inputs: Sequence[Any], shares: Iterator[Array]) -> li
         if inner := _inner(equation):
             results = _shifted(inner, arguments, shares)
         else:
-            results = _applied(equation, arguments)
+            results = applied(equation, *arguments)
         if _is_wrap(equation):
             jump = next(shares) * _JUMPS[equation.primitive.name](*arguments)
             results = [results[0] + jump.astype(results[0].dtype)]
         known.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
-
-
-def _applied(equation: Any, arguments: list[Any]) -> list[Any]:
-    primitive = equation.primitive
-    results = primitive.bind(*arguments, **primitive.get_bind_params(equation.params))
-    return results if primitive.multiple_results else [results]

@@ -12,14 +12,13 @@ from tqdm import tqdm
 
 from jaxneuro.core.arrays import as_real, on_device
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.chunks import compute
-from jaxneuro.core.jobs import Job
-from jaxneuro.core.precision import in_precision
 from jaxneuro.core.result import Status
+from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.execution import Job, run_batch, run_compiled, run_in_precision
+from jaxneuro.maps.cycles import Orbit, describe
 from jaxneuro.maps.distinct import first_of_each, without_twins
 from jaxneuro.maps.map import DiscreteMap, as_map
-from jaxneuro.maps.orbits import Orbit, describe
 from jaxneuro.maps.seams import found_moduli
 from jaxneuro.maps.shooting import Shooting
 from jaxneuro.maps.trajectory import trajectory
@@ -71,9 +70,11 @@ def periodic_orbits(
     x0 = map.prepare(x0)
     period, max_seeds = require_count("period", period, 1), require_count("max_seeds", max_seeds, 1)
     arguments = map, period, x0, key, bounds, max_seeds, progress
-    return in_precision(
-        jnp.float64, x0, _search, *arguments, telling=lambda o: np.reshape(o.points, (-1, x0.size))
-    )
+
+    def blurred(found: Orbits) -> bool:
+        return blurred_by_float32(np.reshape(found.points, (-1, x0.size)))
+
+    return run_in_precision(_search, *arguments, like=x0, blurred=blurred)
 
 
 class _Seeds(Job):
@@ -118,7 +119,7 @@ def _search(
             seeds = _Seeds(
                 shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
             )
-            points, ok = jax.device_get(compute(seeds, _ROUND))
+            points, ok = jax.device_get(run_batch(seeds, _ROUND))
             known, found = len(found), np.concatenate([found, points[ok]])
             found = found[first_of_each(shooting, found)]
             rounds += 1
@@ -128,19 +129,20 @@ def _search(
     found = without_twins(shooting, found)
     starts = np.lexsort(found.transpose(2, 0, 1)[::-1])[:, -1:]
     found = np.take_along_axis(found, (starts + np.arange(period))[..., None] % period, axis=1)
-    orbits = _describe_all(shooting, found[np.argsort(-found[:, 0, 0])])
+    orbits = run_compiled(_describe_all, shooting, found[np.argsort(-found[:, 0, 0])])
     exhausted = rounds >= 3 * last_new
     return Orbits(**vars(orbits), exhausted=exhausted)
 
 
-_describe_all = eqx.filter_jit(eqx.filter_vmap(describe, in_axes=(None, 0)))
+def _describe_all(shooting: Shooting, cycles: Float[Array, "orbits period dim"]) -> Orbit:
+    return jax.vmap(lambda points: describe(shooting, points))(cycles)
 
 
 def _region(map: DiscreteMap, x0: Array, bounds: Any) -> tuple[Any, Any, Any]:
     """The orbit of `x0` to seed from, and a box round it."""
     run = trajectory(map, x0, min(_SAMPLE_STEPS, math.ceil(2**22 / x0.size)))
     sample = np.vstack([np.ravel(x0), np.reshape(run.trace, (-1, x0.size))])
-    if run.status == Status.DIVERGED:  # keep what came before the flight
+    if run.status == Status.DIVERGED:  # drop the points after divergence
         sizes = np.abs(sample).max(axis=1)
         sample = sample[: np.argmax(~(sizes <= 10 * max(sizes[0], 1)))]
     if bounds is not None:

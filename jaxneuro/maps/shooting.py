@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
 from jaxneuro.maps.map import DiscreteMap
@@ -88,7 +89,7 @@ class Shooting(System):
             return (product(jacobian, matrix), jnp.sum(jacobian * offset, axis=1) + gap), affine
 
         start = identity, jnp.zeros_like(gaps[0])
-        (monodromy, drift), (matrices, offsets) = lax.scan(compose, start, (jacobians, gaps))
+        (monodromy, drift), (matrices, offsets) = scan(compose, start, (jacobians, gaps))
         first = jnp.linalg.solve(identity - monodromy, drift)
         return jnp.sum(matrices * first, axis=2) + offsets
 

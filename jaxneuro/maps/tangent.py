@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxneuro.core.loop import any_in_batch
+from jaxneuro.core.control_flow import if_any
 from jaxneuro.core.system import System
 from jaxneuro.maps.unpacked import Parts, Unpacked
 
@@ -150,7 +150,7 @@ class Tangent(System):
 
         frame, growth, lost = factorised(pushes, rows)
         if len(pushes) > 1:
-            frame, growth = jax.lax.cond(any_in_batch(lost), stepwise, lambda: (frame, growth))
+            frame, growth = if_any(lost, stepwise, lambda: (frame, growth))
         return frame, [growth]
 
 

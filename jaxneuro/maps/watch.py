@@ -15,14 +15,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import frozen
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.stragglers import only_if
 from jaxneuro.core.system import System
+from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import Moduli, apart, generic, moduli_of
 from jaxneuro.maps.tangent import Tangent, TangentState
-from jaxneuro.maps.trajectory import iterate
 from jaxneuro.maps.unpacked import Unpacked
 
 STRETCHES, FIRST_MEASURED = 40, 10
@@ -72,7 +73,7 @@ def watch(map: DiscreteMap, x0: Array, max_period: int, burn_in: int, wanted: Ar
         clear = seen.on_clear_cycle & (seen.stretches >= max(math.ceil(burn_in / length), 2))
         return only_if(wanted & ~(clear | seen.escaped), watcher.advance, record), None
 
-    end = lax.scan(stretch, watcher.start(), length=STRETCHES)[0]
+    end = scan(stretch, watcher.start(), length=STRETCHES)[0]
     mean = end.measured / (STRETCHES - FIRST_MEASURED)
     exponent = jnp.where(end.evidence.closes, end.evidence.growth, mean) / length
     return Watched(end.evidence, tangent.base.pack(end.state.point), exponent)

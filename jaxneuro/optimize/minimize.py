@@ -1,41 +1,16 @@
 """The best answer that a method can find."""
 
-from typing import Any
+import dataclasses
 
-import equinox as eqx
-import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from jaxneuro.core.arrays import cast
-from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
-from jaxneuro.core.chunks import compute
-from jaxneuro.core.precision import exactly
-from jaxneuro.core.result import Result, Status
-from jaxneuro.optimize.defaults import default_method, is_enumerated, polish_steps, polisher
-from jaxneuro.optimize.enumeration import lowest_bits
-from jaxneuro.optimize.trials import Runs, alone_if, require_method, searching
-from jaxneuro.problems import TSP, Box, Method, Problem, Quadratic
-
-
-class Solution(Result):
-    """The outcome of `minimize`.
-
-    Attributes:
-        x: The best solution found. For a tour it names each city once; if it cannot avoid an
-            infinite edge, `ok` is false.
-        value: Its objective.
-        unpolished: The best value that the method reached by itself, before any polish.
-        repaired: Whether the winning run's own output was no solution, and had to be made one.
-        history: If asked for, the winning run's best value or energy after each step.
-    """
-
-    x: Array
-    value: Float[Array, ""]
-    unpolished: Float[Array, ""]
-    repaired: Bool[Array, ""]
-    history: Float[Array, " steps"] | None
+from jaxneuro.core.checks import require_count, require_key
+from jaxneuro.core.draws import batchable
+from jaxneuro.execution import run_batch, run_compiled, run_in_precision
+from jaxneuro.optimize.runs import Runs, Solution, best_of, total, with_optimum
+from jaxneuro.optimize.trials import RunsJob, in_their_precision, require_method, require_problem
+from jaxneuro.problems import Method, Problem
 
 
 def minimize(
@@ -72,12 +47,14 @@ def minimize(
         -1.0316
     """
     require_key(key)
-    method = default_method(problem) if method is None else method
-    require_method(problem, method)
+    require_problem(problem)
+    method = problem.default_method() if method is None else method
+    require_method(method)
     restarts = method.default_restarts(problem) if restarts is None else restarts
     restarts = require_count("restarts", restarts, 1)
-    enumerates = max_evaluations is None and is_enumerated(problem, polish)
-    polishing = 0 if enumerates else polish_steps(problem, polish)
+    usual, is_open = problem.polish_steps(bool(polish)), polish is None or polish is True
+    enumerates = is_open and max_evaluations is None and problem.solutions_to_try
+    polishing = 0 if enumerates else require_count("polish", usual if is_open else polish)
     if max_evaluations is not None:
         share = require_count("max_evaluations", max_evaluations) // restarts
         polishing = min(polishing, share // 4)
@@ -91,51 +68,20 @@ def minimize(
         steps = affordable if steps is None else min(steps, affordable)
     steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
 
-    def all_runs(problem: Problem, method: Method) -> Any:
-        job = _Restarts(problem, method, key, steps, history, polishing)
-        alone = alone_if(method.branches or (polishing > 0 and isinstance(problem, TSP)))
-        found, rough = compute(
-            job, restarts, chunk_size=alone, progress=progress, remedy="ask for fewer restarts"
-        )
-        return _with_optimum(problem, found) if enumerates else found, rough
+    def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
+        job = RunsJob(Runs(problem, method, batchable(key), steps, history), polishing)
+        found, rough = run_batch(job, restarts, progress=progress, remedy="ask for fewer restarts")
+        return run_compiled(with_optimum, problem, found) if enumerates else found, rough
 
-    found, rough = searching(all_runs, problem, method)
+    found, rough = in_their_precision(all_runs, problem, method)
     if problem.needs_float64:
-        values = problem.value(found.x), problem.value(rough)
-        found = eqx.tree_at(lambda s: (s.value, s.unpolished), found, values)
-    best = exactly(problem.needs_float64 or method.works_in_float64(problem), _best, found)
-    if max_evaluations is None and isinstance(problem, Box) and problem.drowns(best.value):
-        return exactly(True, lambda *pair: _best(all_runs(*pair)[0]), problem, method)
-    return best
-
-
-class _Restarts(Runs):
-    polishing: int
-
-    def many(self, indices: Int[Array, " runs"]) -> tuple[Solution, Array]:
-        runs, problem = super().many(indices), cast(self.problem, self.problem.dtype)
-        rough, unpolished = jax.vmap(self.search.repair)(runs.state)
-        x, value = rough, unpolished
-        if self.polishing:
-            polish_key = jax.random.fold_in(self.key, LARGEST_COUNT)  # a number that no run has
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(polish_key, indices)
-            x, value = polisher(problem)(problem, rough, unpolished, self.polishing, keys)
-        status = jnp.where(runs.ok & ~(value < jnp.inf), np.int32(Status.UNCONVERGED), runs.status)
-        return Solution(x, value, unpolished, ~runs.valid, runs.history, status=status), rough
-
-
-@jax.jit
-def _with_optimum(problem: Quadratic, found: Solution) -> Solution:
-    """Every run, polished to the end."""
-    x = jnp.broadcast_to(lowest_bits(problem), found.x.shape)
-    value = problem.value(x).astype(found.value.dtype)
-    return eqx.tree_at(lambda s: (s.x, s.value), found, (x, value))
-
-
-@jax.jit
-def _best(found: Solution) -> Solution:
-    """The lowest value among the runs that did not fail; of equals, one that needed no repair."""
-    best = jnp.lexsort((found.repaired, jax.lax.stop_gradient(found.value), ~found.ok))[0]
-    winner = jax.tree.map(lambda x: x[best], found)
-    unpolished = jnp.where(found.ok, found.unpolished, winner.unpolished).min()
-    return eqx.tree_at(lambda s: s.unpolished, winner, unpolished)
+        exact = {"value": problem.value(found.x), "unpolished": problem.value(rough)}
+        found = dataclasses.replace(found, **exact)
+    if problem.needs_float64 or method.works_in_float64(problem):
+        return run_in_precision(run_compiled, best_of, found)
+    best = run_compiled(best_of, found)
+    if max_evaluations is not None or not problem.drowns(best.value):
+        return best
+    again = run_in_precision(lambda *x: run_compiled(best_of, all_runs(*x)[0]), problem, method)
+    count = total(jnp.stack([best.evaluations, again.evaluations]))
+    return dataclasses.replace(again, evaluations=count)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Patch
 
-from jaxneuro.core.sweep import Sweep
+from jaxneuro.execution.sweep import Sweep
 from jaxneuro.maps import Basins, Diagram, Orbit, Spectrum
 from jaxneuro.plot.style import labelled, legend, trace_of
 from jaxneuro.plot.sweeps import sweep

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxneuro.core.sweep import REPEAT, Sweep
+from jaxneuro.execution.sweep import REPEAT, Sweep
 from jaxneuro.plot.style import colorbar, labelled
 
 

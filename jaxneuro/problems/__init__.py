@@ -13,7 +13,8 @@ from jaxneuro.problems.functions import (
     six_hump_camel,
     sphere,
 )
-from jaxneuro.problems.problem import Method, Problem, Search
+from jaxneuro.problems.method import Method, Search
+from jaxneuro.problems.problem import Encoding, Problem
 from jaxneuro.problems.quadratic import Quadratic, ising, max_cut, qubo
 from jaxneuro.problems.tsp import TSP, ten_cities
 from jaxneuro.problems.tsplib import read_tour, read_tsplib
@@ -21,6 +22,7 @@ from jaxneuro.problems.tsplib import read_tour, read_tsplib
 __all__ = [
     "TSP",
     "Box",
+    "Encoding",
     "Method",
     "Problem",
     "Quadratic",

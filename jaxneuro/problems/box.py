@@ -1,19 +1,21 @@
 """Functions to minimise inside a box."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite
-from jaxneuro.core.precision import exactly, rounding_to_float32
+from jaxneuro.core.control_flow import each
+from jaxneuro.core.rounding import rounding_to_float32
 from jaxneuro.core.tracing import advice_on_tracing
-from jaxneuro.problems.problem import Problem
+from jaxneuro.problems.box_search import descend
+from jaxneuro.problems.problem import Polished, Problem, in_float64_if
 
 _FEWEST_POINTS = 10_000  # that float32 should have along each side
 _LARGE = 4096  # a value beyond which float32 resolves less than 1e-3
@@ -38,7 +40,6 @@ class Box(Problem):
     upper: Float[Array, " dim"]
     direct: bool = eqx.field(static=True)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
-    needs_float64: ClassVar[bool] = False  # type: ignore[misc]
 
     def __init__(
         self, fn: Callable[[Array], Any], lower: Any, upper: Any, *, direct: bool = False
@@ -86,7 +87,7 @@ class Box(Problem):
 
     def value(self, x: Any) -> Float[Array, ""]:
         """`fn(x)`."""
-        return exactly(self.searched_in_float64, self._value, as_real(x))
+        return in_float64_if(self.searched_in_float64, self._value, as_real(x))
 
     def _value(self, x: Array) -> Float[Array, ""]:
         if x.shape != self.lower.shape:
@@ -110,6 +111,16 @@ class Box(Problem):
         shares = np.random.default_rng(0).random((8, *self.neurons))
         rise = np.median(self.values(self.lower + shares * (self.upper - self.lower))) - best
         return bool(rise < 0.01 * abs(best))
+
+    def polish_steps(self, requested: bool) -> int:
+        return 500 if requested else 0  # not by default, since it needs a gradient
+
+    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Array:
+        """Return the end of a descent by projected L-BFGS."""
+        return descend(self, x, steps).x
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        return each(lambda x: descend(self, x, steps), xs)
 
     def point(self, v: Float[Array, " dim"]) -> Float[Array, " dim"]:
         """The point in the box that the outputs `v` stand for."""

@@ -7,6 +7,7 @@ import numpy as np
 from jax import lax
 
 from jaxneuro.core.arrays import is_traced
+from jaxneuro.core.control_flow import times
 
 _MOST_ROUNDS = 12
 
@@ -38,7 +39,7 @@ def ceiling(distances: Any) -> Any:
 
     def settled(improve: Any, value: Any) -> Any:
         if traced:
-            return lax.fori_loop(0, _MOST_ROUNDS, lambda _, x: improve(x), value)
+            return times(_MOST_ROUNDS, improve, value)
         for _ in range(_MOST_ROUNDS):
             value, before = improve(value), value
             if np.allclose(value, before, rtol=0.01, atol=0):

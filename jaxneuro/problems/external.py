@@ -18,6 +18,11 @@ class External(Box):
 
     searched_in_float64 = True
 
+    def polish_steps(self, requested: bool) -> int:
+        if requested:
+            raise ValueError("polish needs a gradient, and an external function has none: omit it.")
+        return 0
+
     def drive(self, v: Array) -> Array:
         raise ValueError("An external function has no gradient: minimise it with a swarm.")
 

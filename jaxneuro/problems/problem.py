@@ -1,58 +1,131 @@
-"""What a problem and a method promise each other."""
+"""What a problem promises."""
 
 import abc
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
-import equinox as eqx
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import is_traced
+from jaxneuro.core.arrays import (
+    ArrayLike,
+    Numbers,
+    default_float,
+    float_dtype,
+    is_real,
+    is_traced,
+    on_device,
+)
+from jaxneuro.core.control_flow import each
 from jaxneuro.core.module import Module
-from jaxneuro.core.system import System
+from jaxneuro.execution import run_in_precision
+from jaxneuro.problems.kinds import by_kind, is_of_kind
+
+if TYPE_CHECKING:
+    from jaxneuro.problems.method import Method
+
+USUAL_METHODS: dict[type, Callable[[], "Method"]] = {}
+"""Those of our own kinds. Methods are built on problems, so `optimize` fills this in."""
+
+
+@runtime_checkable
+class Encoding(Protocol):
+    """What a problem has if a Hopfield network's outputs `v` can spell its solutions.
+
+    A problem need not derive from this: it is enough to have these four members.
+    """
+
+    @property
+    def neurons(self) -> tuple[int, ...]:
+        """The shape of `v`."""
+
+    def energy(self, v: Array) -> Float[Array, ""]:
+        """Return the network's energy."""
+
+    def drive(self, v: Array) -> Array:
+        """Return du/dt, which is usually minus the energy's gradient."""
+
+    def decode(self, v: Array) -> tuple[Array, Bool[Array, ""]]:
+        """Return the solution that `v` spells, and whether it is one."""
+
+
+class Polished(NamedTuple):
+    """Solutions after local search, their values, and the steps that each took."""
+
+    x: Array
+    value: Float[Array, " runs"]
+    steps: Int[Array, " runs"]
 
 
 class Problem(Module):
-    """Something to minimise, with its encoding as a Hopfield network's outputs `v`."""
+    """Something to minimise. Only `value` has to be written.
+
+    A problem can also bring a `default_method`, a `repair`, a `local_search`, and an `Encoding`
+    for Hopfield networks. The manual has an example.
+    """
 
     takes_lanes: ClassVar[bool] = False
-    """Whether `drive` accepts many runs at once, along one more trailing axis."""
+    """Whether its encoding's `drive` accepts many runs at once, along one more trailing axis."""
 
-    needs_float64: eqx.AbstractVar[bool]
+    polish_branches: ClassVar[bool] = False
+    """Whether local search takes one of several paths, all of which a batch would compute."""
+
+    needs_float64: ClassVar[bool] = False
     """Whether `value` works in float64, because float32 would round its whole numbers."""
 
     lost_in_float32: ClassVar[bool] = False
     """Whether rounding the problem's own numbers would make another problem of it."""
 
-    @property
     @abc.abstractmethod
-    def neurons(self) -> tuple[int, ...]:
-        """The shape of `v`."""
+    def value(self, x: ArrayLike) -> Float[Array, ""]:
+        """Return the objective at a solution."""
 
-    @property
-    @abc.abstractmethod
-    def dtype(self) -> np.dtype:
-        """The precision in which methods work on this problem."""
-
-    @abc.abstractmethod
-    def value(self, x: Any) -> Float[Array, ""]:
-        """The objective at a solution."""
-
-    @abc.abstractmethod
-    def energy(self, v: Array) -> Float[Array, ""]:
-        """The network's energy."""
-
-    @abc.abstractmethod
-    def drive(self, v: Array) -> Array:
-        """du/dt."""
-
-    @abc.abstractmethod
-    def decode(self, v: Array) -> tuple[Array, Bool[Array, ""]]:
-        """The solution that `v` spells, and whether it is one."""
+    def default_method(self) -> "Method":
+        """Return the method that `minimize` takes if it is given none."""
+        remedy = "pass a method, or give the problem a default_method"
+        return by_kind(self, USUAL_METHODS, "The default method", remedy)()
 
     def repair(self, v: Array) -> Array:
-        """A valid solution near `v`."""
-        return self.decode(v)[0]
+        """Return a valid solution near a network's outputs; by default, the one that they spell."""
+        return self.decode(v)[0] if is_of_kind(self, Encoding) else v  # type: ignore[attr-defined]
+
+    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Array:
+        """Return a solution near `x`, after so many steps. It is kept only if it is no worse."""
+        return x
+
+    def polish_steps(self, requested: bool) -> int:
+        """Return the steps of local search to take, by default or if `polish=True` is passed."""
+        return 0 if type(self).local_search is Problem.local_search else 100
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        """Return `local_search` from each solution. A problem may do it better as a batch."""
+        found = each(lambda x, key: self.local_search(x, steps, key), xs, keys)
+        return Polished(found, jax.vmap(self.value)(found), jnp.full(len(xs), steps, jnp.int32))
+
+    @property
+    def solutions_to_try(self) -> int | None:
+        """How many solutions there are, if `optimum` can try them all; else `None`."""
+        return None
+
+    def optimum(self) -> Array:
+        """Return the best of all solutions."""
+        raise ValueError(f"This {type(self).__name__} has too many solutions to try: use minimize.")
+
+    def self_weights(self) -> Array | None:
+        """Return each binary neuron's weight on itself, or `None` if the neurons are not bits."""
+        return None
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision in which methods work on this problem."""
+        reals = list(filter(is_real, jax.tree.leaves(self)))
+        return float_dtype(*reals) if reals else default_float()
+
+    def drowns(self, best: Array) -> bool:
+        """Return whether float32 had too few digits for the objective's rise above `best`."""
+        return False
 
     @property
     def searched_in_float64(self) -> bool:
@@ -72,59 +145,12 @@ class Problem(Module):
             )
 
 
-class Search(System):
-    """A method at work on a problem: a system that can start itself and name its answer."""
-
-    @abc.abstractmethod
-    def init(self, key: PRNGKeyArray) -> PyTree:
-        """A random starting state."""
-
-    @abc.abstractmethod
-    def answer(self, state: Any) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
-        """The state's solution, its value, and whether it is valid."""
-
-    @abc.abstractmethod
-    def level(self, state: Any) -> Float[Array, ""]:
-        """What a history records: a swarm's best value so far, or a network's energy."""
-
-    def repair(self, state: Any) -> tuple[Array, Float[Array, ""]]:
-        """A valid solution near the state's, and its value."""
-        return self.answer(state)[:2]
-
-    @property
-    def takes_lanes(self) -> bool:
-        """Whether `step` accepts many runs at once, along one more trailing axis."""
-        return False
+def in_float64_if(needed: bool, compute: Callable[..., PyTree], *arguments: PyTree) -> PyTree:
+    """`compute(*arguments)`; if `needed`, in float64 and with all its digits."""
+    return run_in_precision(compute, *arguments) if needed else compute(*on_device(arguments))
 
 
-class Method(Module):
-    """A way to minimise problems."""
-
-    branches: ClassVar[bool] = False
-    """Whether a step takes one of several paths, all of which a batch of runs would compute."""
-
-    @abc.abstractmethod
-    def system(self, problem: Any, steps: int | None = None) -> Search:
-        """Set the method to work on `problem`, with any schedule spread over `steps`."""
-
-    def works_in_float64(self, problem: Any) -> bool:
-        """Whether a search of this problem needs float64."""
-        return problem.searched_in_float64
-
-    def default_steps(self, problem: Any) -> int:
-        """Steps to a run when the caller names none."""
-        return 1000
-
-    def default_restarts(self, problem: Any) -> int:
-        """Runs for `minimize` to choose from when the caller names no number."""
-        return 16
-
-    def evaluations(self, problem: Any) -> tuple[int, int]:
-        """Evaluations of the objective, or of its gradient, in each step and at a run's end."""
-        return 1, 2
-
-
-def outgrows_float32(weights: Any, largest_sum: Any) -> bool:
+def outgrows_float32(weights: Numbers, largest_sum: Callable[[np.ndarray], float]) -> bool:
     """Whether these are whole numbers whose sums can pass 2²⁴, where float32 skips some."""
     if is_traced(weights):
         return False

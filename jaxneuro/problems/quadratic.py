@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, unmasked, widen
 from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.numerics import matmul
-from jaxneuro.core.precision import exactly, rounding_to_float32
-from jaxneuro.problems.problem import Problem, outgrows_float32
+from jaxneuro.core.rounding import rounding_to_float32
+from jaxneuro.problems.bit_search import flip_bits
+from jaxneuro.problems.enumeration import MOST_BITS, lowest_bits
+from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
 
 _FINE = 3000  # the largest term, over the detail in the terms, that float32 can still search
@@ -31,7 +33,7 @@ class Quadratic(Problem):
     weights: Float[Array, "n n"] | SparseMatrix
     bias: Float[Array, " n"]
     offset: Float[Array, ""]
-    needs_float64: bool = eqx.field(static=True, repr=False)
+    needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     finely_graded: bool = eqx.field(static=True, repr=False)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     takes_lanes: ClassVar[bool] = True
@@ -73,7 +75,7 @@ class Quadratic(Problem):
         x = jnp.asarray(as_real(x))
         if x.shape[-1:] != self.neurons:
             raise ValueError(f"x has shape {x.shape}, but there are {self.neurons[0]} variables.")
-        return exactly(self.needs_float64, _energy_of_rows, self, x)
+        return in_float64_if(self.needs_float64, _energy_of_rows, self, x)
 
     def energy(self, v: Array) -> Float[Array, ""]:
         bias, offset = cast((self.bias, self.offset), v.dtype)
@@ -93,6 +95,23 @@ class Quadratic(Problem):
 
     def decode(self, v: Array) -> tuple[Int[Array, " n"], Bool[Array, ""]]:
         return (v > 0.5).astype(jnp.int32), jnp.isfinite(v).all()
+
+    def polish_steps(self, requested: bool) -> int:
+        return 500
+
+    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " n"]:
+        """Return `x` with bits flipped until no single flip helps."""
+        return self.polish(x[None], steps, key[None]).x[0]
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        return flip_bits(self, xs, steps, keys)
+
+    @property
+    def solutions_to_try(self) -> int | None:
+        return 2 ** self.neurons[0] if self.neurons[0] <= MOST_BITS else None
+
+    def optimum(self) -> Int[Array, " n"]:
+        return lowest_bits(self) if self.solutions_to_try else super().optimum()
 
 
 def qubo(matrix: Any) -> Quadratic:

@@ -6,10 +6,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import is_traced, widen
+from jaxneuro.core.control_flow import scan
 
 _WIDEST = 48  # each slot is written out in the compiled product
 _OVERFLOW_WIDTH = 8
@@ -31,7 +31,7 @@ def _product(slots: _Slots, x: Array) -> Array:
 
     # Written out, a batch's product is one pass; a lone vector's is not worth the compiling.
     total = jnp.zeros((slots.columns.shape[1], *x.shape[1:]), jnp.result_type(slots.values, x))
-    return lax.scan(add, total, (slots.columns, slots.values), unroll=x.ndim > 1)[0]
+    return scan(add, total, (slots.columns, slots.values), unroll=x.ndim > 1)[0]
 
 
 class SparseMatrix(eqx.Module):

@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.spatial.distance import cdist, pdist
 
 from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite, require_memory, require_scalars
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import matmul, safe_sqrt
-from jaxneuro.core.precision import exactly
 from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
-from jaxneuro.problems.problem import Problem, outgrows_float32
+from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
+from jaxneuro.problems.tour_search import improve_tours
 
 _TEN_CITIES = (
     (0.4, 0.4439),
@@ -55,10 +56,11 @@ class TSP(Problem):
     D: Scalar
     coordinates: Float[Array, "cities axes"] | None
     ceiling: Scalar | None = eqx.field(repr=False)  # what a network takes a forbidden edge for
-    needs_float64: bool = eqx.field(static=True, repr=False)
+    needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     symmetric: bool | None = eqx.field(static=True, repr=False)  # `None` if it was traced
     takes_lanes: ClassVar[bool] = True
+    polish_branches: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -147,7 +149,7 @@ class TSP(Problem):
 
     def value(self, x: Any) -> Float[Array, "*tours"]:
         """The length of the tour `x`; infinite if it is no tour."""
-        return exactly(self.needs_float64, _length, self.distances, jnp.asarray(x))
+        return in_float64_if(self.needs_float64, _length, self.distances, jnp.asarray(x))
 
     def energy(self, v: Array) -> Float[Array, ""]:
         A, B, D = cast((self.A, self.B, self.D), v.dtype)
@@ -198,8 +200,27 @@ class TSP(Problem):
             return unused.at[city].set(False), city.astype(jnp.int32)
 
         positions = jnp.argsort(-v.max(axis=0))
-        _, chosen = lax.scan(place, jnp.ones(self.cities, bool), positions)
+        _, chosen = scan(place, jnp.ones(self.cities, bool), positions)
         return jnp.zeros_like(chosen).at[positions].set(chosen)
+
+    def self_weights(self) -> Float[Array, ""]:
+        return -jnp.add(self.A, self.B)
+
+    def polish_steps(self, requested: bool) -> int:
+        return min(60 * self.cities**2, 3000 * self.cities)
+
+    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " cities"]:
+        """Return the best tour of an iterated search by 2-opt and Or-opt moves."""
+        return self.polish(x[None], steps, key[None]).x[0]
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        taken = jnp.full(len(xs), steps * (self.cities >= 3), jnp.int32)
+        if self.cities >= 3:
+            # One forbidden edge then outweighs any tour without.
+            distances = lax.stop_gradient(jnp.asarray(self.capped(self.cities), self.dtype))
+            symmetric = is_symmetric(distances) if self.symmetric is None else self.symmetric
+            xs = improve_tours(distances, symmetric, xs, steps, keys)
+        return Polished(xs, self.value(xs), taken)
 
 
 def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:

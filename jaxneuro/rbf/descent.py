@@ -1,16 +1,16 @@
-"""The loop that gradient fits share: minibatches, held-out rows and early stopping."""
+"""What gradient fits share: minibatches, held-out rows and early stopping."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import select
-from jaxneuro.core.driver import Run, drive
-from jaxneuro.core.system import System
+from jaxneuro.core.arrays import nan_unless, select
+from jaxneuro.core.descent import Descent, Iterate, Slope
+from jaxneuro.core.driver import Run
+from jaxneuro.core.system import StepNumber
 from jaxneuro.rbf.method import Inputs, Targets, mean_square_error
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.rows import sample_rows
@@ -58,73 +58,56 @@ def with_shape(net: RBF, parameters: dict[str, Array]) -> RBF:
     return net.replace(centres=parameters["centres"], widths=widths, scales=scales)
 
 
-class Progress(NamedTuple):
-    """The state of a descent."""
+class Notes(NamedTuple):
+    """The training and held-out errors at the last step, and the best network so far."""
 
-    parameters: PyTree
-    optimiser: optax.OptState
-    errors: Float[Array, "2"]  # training and held-out, at the last step
+    errors: Float[Array, "2"]
     best: RBF
     best_error: Float[Array, ""]
-    best_step: Int[Array, ""]
-    step: Int[Array, ""]
+    since_best: Int[Array, ""]  # steps
 
 
-class Descent(System):
+class Fitting(Descent):
     """`objective(parameters, z, t)` returns the loss, then the network and its training error."""
 
     objective: Callable[[PyTree, Inputs, Targets], tuple[Array, tuple[RBF, Array]]]
-    optimiser: Any
     rows: Split
     batch_size: int
     patience: int
     trusted_steps: int = 0  # steps that cannot overfit, and so are kept without evidence
     margin: float = 0.0  # the share by which a later step must beat the last trusted one
+    costly_step = True
 
     def run(
         self, parameters: PyTree, net: RBF, steps: int, key: PRNGKeyArray, progress: bool
     ) -> Run:
-        """Descend, recording both errors; they are NaN after an early stop."""
-        worst, zero = jnp.full(2, jnp.inf, net.centres.dtype), jnp.int32(0)
-        start = Progress(
-            parameters, self.optimiser.init(parameters), worst, net, worst[0], zero, zero
+        """Descend. The state is `Notes`, and the trace both errors; they are NaN after a stop."""
+        worst = jnp.full(2, jnp.inf, net.centres.dtype)
+        notes, errors = Notes(worst, net, worst[0], jnp.int32(0)), lambda state: state.notes.errors
+        run = self.descend(
+            parameters, steps, notes=notes, key=key, record=errors, progress=progress
         )
-        run = drive(
-            self, start, steps, key=key, record=lambda state: state.errors, progress=progress
-        )
-        trace = jnp.where(jnp.arange(steps)[:, None] < run.steps, run.trace, jnp.nan)
-        return Run(run.state, trace, run.steps, status=run.status)
+        trace = nan_unless(jnp.arange(steps, dtype=jnp.int32) < run.steps, run.trace)
+        return Run(run.state.notes, trace, run.steps, status=run.status)
 
-    def step(self, state: Progress, key: PRNGKeyArray) -> Progress:
-        # Stopping early saves no time in a recorded run unless the work is skipped here.
-        return jax.lax.cond(self.done(state), lambda: state, lambda: self._descend(state, key))
-
-    def _descend(self, state: Progress, key: PRNGKeyArray) -> Progress:
-        batch = sample_rows(key, self.batch_size, *self.rows.learn)
-        value_and_slope = jax.value_and_grad(self.objective, has_aux=True)
-        (loss, (net, error)), slope = value_and_slope(state.parameters, *batch)
-        updates, optimiser = optax.with_extra_args_support(self.optimiser).update(
-            slope,
-            state.optimiser,
-            state.parameters,
-            value=loss,
-            grad=slope,
-            value_fn=lambda parameters: self.objective(parameters, *batch)[0],
-        )
+    def slope(self, state: Iterate, step_number: StepNumber, key: PRNGKeyArray) -> Slope:  # type: ignore[override]
+        batch, so_far = sample_rows(key, self.batch_size, *self.rows.learn), state.notes
+        value_and_gradient = jax.value_and_grad(self.objective, has_aux=True)
+        (loss, (net, error)), gradient = value_and_gradient(state.parameters, *batch)
         judged = len(self.rows.judge[0]) > 0
         unseen = mean_square_error(net, *self.rows.judge) if judged else error * jnp.nan
         score = unseen if judged else error
-        trusted = state.step < self.trusted_steps
-        better = jnp.isfinite(score) & (trusted | (score < state.best_error))
+        trusted = step_number < self.trusted_steps
+        better = jnp.isfinite(score) & (trusted | (score < so_far.best_error))
         bar = jnp.where(trusted, (1 - self.margin) * score, score)
-        best = select(
-            better, (net, bar, state.step), (state.best, state.best_error, state.best_step)
+        kept = so_far.best, so_far.best_error, so_far.since_best + 1
+        notes = Notes(jnp.stack([error, unseen]), *select(better, (net, bar, jnp.int32(1)), kept))
+        return Slope(
+            gradient, notes, loss, lambda parameters: self.objective(parameters, *batch)[0]
         )
-        parameters = optax.apply_updates(state.parameters, updates)
-        return Progress(parameters, optimiser, jnp.stack([error, unseen]), *best, state.step + 1)
 
-    def done(self, state: Progress) -> Bool[Array, ""]:
-        return (state.step - state.best_step > self.patience) | jnp.isnan(state.errors[0])
+    def done(self, state: Iterate) -> Bool[Array, ""]:
+        return (state.notes.since_best > self.patience) | jnp.isnan(state.notes.errors[0])
 
-    def diverged(self, state: Progress) -> Bool[Array, ""]:
+    def diverged(self, state: Iterate) -> Bool[Array, ""]:
         return jnp.asarray(False)  # the best network so far survives a step that blows up

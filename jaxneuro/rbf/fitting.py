@@ -3,12 +3,11 @@
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, cast, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_memory
-from jaxneuro.core.precision import in_precision
+from jaxneuro.execution import run_in_precision
 from jaxneuro.rbf.columns import column_names
 from jaxneuro.rbf.embedding import embedding_of
 from jaxneuro.rbf.kernels import Kernel
@@ -82,16 +81,14 @@ def train(
     form = Form(y.shape[1:], kernel, normalised)
     data = inputs.apply(X, dtype), outputs.apply(targets, dtype)
     if units is None and isinstance(method, Projection):
-        result = in_precision(jnp.float64, X, choose_size, method, form, *data, key, progress)
+        result = run_in_precision(choose_size, method, form, *data, key, progress, like=X)
     else:
         units = (
             method.default_units(len(X), X.shape[1], targets.shape[1]) if units is None else units
         )
         units = require_count("units", units, 1)
         require_memory(f"Fitting {units:,} units", 40 * units * (units + 4096), "lower units=")
-        result = in_precision(
-            jnp.float64, X, train_sized, method, form, *data, key, progress, units
-        )
+        result = run_in_precision(train_sized, method, form, *data, key, progress, units, like=X)
     net = method.finish(result.net).replace(
         inputs=cast(inputs, dtype),
         outputs=cast(outputs, dtype),

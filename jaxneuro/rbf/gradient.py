@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxneuro.core.arrays import Scalar, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.result import Status
-from jaxneuro.rbf.descent import Descent, clear_margin, shape_of, split, with_shape
+from jaxneuro.rbf.descent import Fitting, clear_margin, shape_of, split, with_shape
 from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, mean_square_error, placed
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import solve
@@ -83,8 +83,8 @@ class Gradient(FitMethod):
         decay = optax.cosine_decay_schedule(1.0, self.steps)
         optimizer = self.optimizer or optax.adam(lambda step: self.learning_rate * decay(step))
         margin = clear_margin(len(rows.judge[0])) if self.validation else 0.0
-        descent = Descent(
-            objective, optimizer, rows, int(self.batch_size), int(self.patience), 1, margin
+        descent = Fitting(
+            optimizer, objective, rows, int(self.batch_size), int(self.patience), 1, margin
         )
         start = shape_of(net) | {"weights": net.weights, "bias": net.bias}
         run = descent.run(start, net, int(self.steps), batch_key, progress)

@@ -1,6 +1,7 @@
 """A unit on every row: kernel ridge regression, with a learnt scale for each feature."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
+from jaxneuro.core.descent import Descent, Iterate, Slope
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import matmul
-from jaxneuro.core.system import System, as_system
+from jaxneuro.core.system import StepNumber, System, as_system
 from jaxneuro.rbf.method import Inputs, Targets, with_weights
 from jaxneuro.rbf.network import RBF
 
@@ -118,26 +120,27 @@ def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
         jnp.asarray(np.tile(grid[:, :1] - np.log(dim) / 2, dim)), jnp.asarray(grid[:, 1])
     )
     decay = optax.cosine_decay_schedule(1.0, _SCALE_STEPS, alpha=0.1)
-    adam = optax.scale_by_adam(b1=0.6, b2=0.8)
-
-    def step(state: tuple[Tuning, optax.OptState]) -> tuple[Tuning, optax.OptState]:
-        tuning, memory = state
-        rate = decay(memory.count)  # type: ignore[union-attr]
-        (by_scales, by_ridge), memory = adam.update(
-            jax.tree.map(jnp.nan_to_num, slope(tuning)), memory
-        )
-        return Tuning(
-            tuning.scales - 0.25 * rate * by_scales, tuning.ridge - 0.8 * rate * by_ridge
-        ), memory
+    adam = optax.chain(
+        optax.scale_by_adam(b1=0.6, b2=0.8),
+        optax.scale_by_learning_rate(decay),
+        optax.stateless(lambda step, _: Tuning(0.25 * step.scales, 0.8 * step.ridge)),  # type: ignore[union-attr, attr-defined]
+    )
 
     def descend(tuning: Tuning) -> Tuning:
         """A feature that acts only through quick wiggles looks useless until its scale is large."""
         levels, features = np.log([0.7, 2.0]).repeat(dim), np.tile(np.eye(dim, dtype=bool), (2, 1))
         scales = jnp.vstack([tuning.scales, jnp.where(features, levels[:, None], tuning.scales)])
         start = likeliest(Tuning(scales, jnp.full(len(scales), tuning.ridge)))
-        return drive(as_system(step), (start, adam.init(start)), _SCALE_STEPS).state[0]
+        return _Evidence(adam, slope).descend(start, _SCALE_STEPS).state.parameters
 
     return drive(as_system(descend), likeliest(starts), _DESCENTS).state
+
+
+class _Evidence(Descent):
+    gradient: Callable[[Tuning], Tuning]
+
+    def slope(self, state: Iterate, step_number: StepNumber, key: PRNGKeyArray | None) -> Slope:
+        return Slope(jax.tree.map(jnp.nan_to_num, self.gradient(state.parameters)))
 
 
 class _Search(NamedTuple):
@@ -153,6 +156,7 @@ class _PatternSearch(System):
     net: RBF
     z: Inputs
     t: Targets
+    costly_step = True
 
     def step(self, state: _Search) -> _Search:
         evenly, by_scales, by_ridge = jnp.asarray(_MOVES)[state.move]

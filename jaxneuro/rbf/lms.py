@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import Scalar, as_real, optional_parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.draws import normal
 from jaxneuro.core.driver import drive
-from jaxneuro.core.system import System
+from jaxneuro.core.system import StepNumber, System
 from jaxneuro.rbf.descent import shuffled
 from jaxneuro.rbf.method import (
     FitMethod,
@@ -86,14 +86,14 @@ class LMS(FitMethod):
             z, t = shuffled(z, t, key)
         largest = map_rows(lambda block: jnp.sum(respond(block) ** 2, axis=1), z).max() + 1
         table = _with_constant(respond(z)) if rows * net.units <= _LARGEST_TABLE else None
-        lesson = _Lesson(self, respond, z, t, table, self._rate(largest), rows * epochs)
-        start = _layer(net), jnp.int32(0), jnp.zeros((), z.dtype)
+        updates = _Updates(self, respond, z, t, table, self._rate(largest), rows * epochs)
+        start = _layer(net), jnp.zeros((), z.dtype)
         run = drive(
-            lesson,
+            updates,
             start,
             rows * int(epochs),
             every=rows,
-            record=lambda s: s[2] / rows,
+            record=lambda s: s[1] / rows,
             progress=progress,
         )
         held_out = jnp.full_like(run.trace, jnp.nan)
@@ -110,8 +110,8 @@ class LMS(FitMethod):
         return (layer + gain * error[:, None] * phi).astype(layer.dtype), error
 
 
-class _Lesson(System):
-    """One step shows one sample. The state is the layer, a clock and the epoch's error."""
+class _Updates(System):
+    """One step shows one sample. The state is the layer and the epoch's error."""
 
     method: LMS
     respond: Responses
@@ -121,18 +121,18 @@ class _Lesson(System):
     rate: Scalar
     updates: int
 
-    def step(self, state: tuple[Layer, Array, Array]) -> tuple[Layer, Array, Array]:
-        layer, clock, total = state
-        row = jax.lax.rem(clock, jnp.int32(len(self.z)))
+    def step(self, state: tuple[Layer, Array], step_number: StepNumber) -> tuple[Layer, Array]:
+        layer, total = state
+        row = jax.lax.rem(step_number, jnp.int32(len(self.z)))
         phi = _with_constant(self.respond(self.z[row])) if self.table is None else self.table[row]
         rate = self.rate
         if self.method.rate is None:
-            rate *= jnp.minimum(1, 2 - 2 * clock.astype(layer.dtype) / self.updates)
+            rate *= jnp.minimum(1, 2 - 2 * step_number.astype(layer.dtype) / self.updates)
         layer, error = self.method._learn(layer, phi, self.t[row], rate)
-        return layer, clock + 1, jnp.where(row == 0, 0, total) + jnp.mean(error**2)
+        return layer, jnp.where(row == 0, 0, total) + jnp.mean(error**2)
 
-    def diverged(self, state: tuple[Layer, Array, Array]) -> Array:
-        return ~(state[2] < 1e30)
+    def diverged(self, state: tuple[Layer, Array]) -> Array:
+        return ~(state[1] < 1e30)
 
 
 def _with_constant(phi: Array) -> Array:

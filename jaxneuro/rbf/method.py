@@ -4,7 +4,7 @@ import abc
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result
@@ -28,6 +28,11 @@ class Training(Result):
     net: RBF
     losses: Float[Array, " steps"]
     validation_losses: Float[Array, " steps"]
+
+    @property
+    def steps(self) -> Int[Array, ""]:
+        """The epochs or steps that were taken before the fit ended or stopped."""
+        return jnp.count_nonzero(~jnp.isnan(self.losses), axis=-1).astype(jnp.int32)
 
 
 class FitMethod(Module):

@@ -12,6 +12,7 @@ from jaxneuro.core.arrays import as_real, cast, float_dtype, on_device
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
+from jaxneuro.execution import run_compiled
 from jaxneuro.rbf.columns import by_name
 from jaxneuro.rbf.kernels import KERNELS, Kernel, squared_distances
 from jaxneuro.rbf.rows import map_rows
@@ -128,7 +129,7 @@ class RBF(Module):
             )
         require_finite("X", X)
         if self.outputs.remainder is None:
-            return _predict(on_device(self), self.standardised(X))
+            return run_compiled(_predict, self, self.standardised(X))
         bare = self.replace(outputs=Standardiser.identity(self.bias.size, self.bias.dtype))
         return self._in_units(bare.predict(X).reshape(len(X), -1))
 
@@ -181,6 +182,5 @@ def require_kernel(kernel: Kernel, normalised: bool) -> None:
         raise ValueError("thin_plate changes sign, so it cannot be normalised: use another kernel.")
 
 
-@jax.jit
 def _predict(net: RBF, z: Array) -> Array:
     return map_rows(lambda block: net._in_units(net.combine(net.responses(block))), z)

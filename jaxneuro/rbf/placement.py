@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import as_real, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin, safe_sqrt
@@ -71,7 +72,7 @@ def _spread_out(points: Array, metric: Array, units: int, key: PRNGKeyArray) -> 
         return jnp.minimum(gaps, jnp.sum((columns - columns[:, row, None]) ** 2, axis=0)), row
 
     draws = uniform(key, (units,), points.dtype)
-    return points[lax.scan(pick, jnp.full(len(points), jnp.inf, points.dtype), draws)[1]]
+    return points[scan(pick, jnp.full(len(points), jnp.inf, points.dtype), draws)[1]]
 
 
 class _Lloyd(System):

@@ -13,7 +13,7 @@ from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.result import status_where
-from jaxneuro.rbf.descent import Descent, clear_margin, shape_of, split, with_shape
+from jaxneuro.rbf.descent import Fitting, clear_margin, shape_of, split, with_shape
 from jaxneuro.rbf.kernel_ridge import scale_prior
 from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, placed, with_weights
 from jaxneuro.rbf.network import RBF
@@ -81,7 +81,7 @@ class Projection(FitMethod):
         optimiser = optax.partition(rates, {name: name for name in rates})  # type: ignore[arg-type]
         margin = clear_margin(len(rows.judge[0]))
         batch_size = max(_BATCH_SIZE, 8 * net.units)
-        descent = Descent(objective, optimiser, rows, batch_size, _PATIENCE, trusted, margin)
+        descent = Fitting(optimiser, objective, rows, batch_size, _PATIENCE, trusted, margin)
         start = shape_of(net) | {"penalty": jnp.log(penalty)}
         run = descent.run(start, net, steps, batch_key, progress)
         return run.state.best, run.trace

@@ -8,6 +8,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from jaxneuro.core.control_flow import scan
+
 _BLOCK = 4096
 
 
@@ -30,7 +32,7 @@ def sum_rows(fn: Callable[..., PyTree], *data: Array) -> PyTree:
     def add(total: PyTree, block: list[Array]) -> tuple[PyTree, None]:
         return jax.tree.map(jnp.add, total, fn(*block)), None
 
-    return lax.scan(jax.checkpoint(add), zeros, blocks)[0]
+    return scan(jax.checkpoint(add), zeros, blocks)[0]
 
 
 def sample_rows(key: PRNGKeyArray, most: int, *data: Array) -> tuple[Array, ...]:

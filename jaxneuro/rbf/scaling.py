@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import cast, is_traced
 from jaxneuro.core.numerics import safe_sqrt
-from jaxneuro.core.precision import exactly
+from jaxneuro.execution import run_in_precision
 
 
 class Standardiser(eqx.Module):
@@ -69,13 +69,13 @@ class Standardiser(eqx.Module):
             return jnp.asarray(jax.tree.map(np.asarray, self)._forward(x), dtype)
         if self.remainder is None:
             return cast(self, dtype)._forward(jnp.asarray(x, dtype))
-        return exactly(True, lambda own, x: own._forward(x).astype(dtype), self, x)
+        return run_in_precision(lambda own, x: own._forward(x).astype(dtype), self, x)
 
     def undo(self, z: Array) -> Array:
         """Back to the units of the data."""
         if self.remainder is None:
             return cast(self, z.dtype)._backward(z)
-        return exactly(True, Standardiser._backward, self, z)
+        return run_in_precision(Standardiser._backward, self, z)
 
     def _forward(self, x: Any) -> Any:
         own = jax.lax.stop_gradient(self) if is_traced(self) else self

@@ -3,10 +3,11 @@
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.result import status_where
 from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.execution import run_compiled
 from jaxneuro.rbf.descent import clear_margin, held_out, shuffled
 from jaxneuro.rbf.kernel_ridge import POSITIVE_KERNELS, KernelFit, kernel_ridge
 from jaxneuro.rbf.kernels import Kernel
@@ -34,8 +35,12 @@ class Form(eqx.Module):
         )
 
 
-@eqx.filter_jit
-def train_sized(
+def train_sized(*arguments: PyTree) -> Training:
+    """Fit standardised data with so many units, starting from these scales."""
+    return run_compiled(_train, *arguments)
+
+
+def _train(
     method: FitMethod,
     form: Form,
     z: Inputs,
@@ -45,7 +50,6 @@ def train_sized(
     units: int,
     scales: Array | None = None,
 ) -> Training:
-    """Fit standardised data with so many units, starting from these scales."""
     scales = jnp.ones(z.shape[1]) if scales is None else scales / scales.max()
     return method.train(form.blank(units, scales), z, t, key, progress)
 
@@ -53,7 +57,7 @@ def train_sized(
 def choose_size(
     method: FitMethod, form: Form, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
 ) -> Training:
-    """The better of a compact network that adapts its units, and a large one that needs no luck.
+    """The better of a compact network that adapts its units, and one with a centre on every row.
 
     Both are judged on the same rows. The compact one chose its best step by those rows, so
     against a leave-one-out error it has to win clearly.
@@ -67,7 +71,7 @@ def choose_size(
         large = train_sized(method, *data, max(min(_LARGE, rows // 2), 1), compact.net.scales)
         return min(compact, large, key=_held_out_error)
 
-    fit = _kernel_ridge(*data)
+    fit = run_compiled(_kernel_ridge, *data)
     left_out, scales = np.asarray(fit.left_out), fit.net.scales
     losses = jnp.array([[float(fit.error)], [left_out.mean()]])
     large = Training(fit.net, *losses, status=status_where(jnp.isfinite(losses).all()))
@@ -84,7 +88,6 @@ def choose_size(
     return min(candidates, key=lambda candidate: candidate[0])[1]
 
 
-@eqx.filter_jit
 def _kernel_ridge(
     form: Form, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
 ) -> KernelFit:

@@ -21,9 +21,16 @@ def _anchor_the_cloud(state: Fields) -> Fields:
     return {"memory": memory._replace(cloud=memory.cloud._replace(mean=mean))}
 
 
+def _uncounted(result: Fields) -> Fields:
+    return {"steps": None, "evaluations": None}
+
+
 MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
     2: {
         **{f"control.{name}": lambda old: {"units": None, "moduli": None} for name in _CONTROLLERS},
+        "core.Run": lambda old: {"crossings": None},
+        "optimize.Solution": _uncounted,
+        "optimize.Trials": _uncounted,
         "rbf.DelayMap": lambda old: {"horizon": None},
         "rbf.RBF": lambda old: {"columns": None, "embedding": None},
         "rbf.Standardiser": lambda old: {"remainder": None},

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from jaxneuro import control, fuzzy, hopfield, maps, optimize, rbf, swarm
 from jaxneuro.control import controller
 from jaxneuro.core.driver import Run
-from jaxneuro.core.sweep import Sweep
+from jaxneuro.core.events import Crossings
+from jaxneuro.execution.sweep import Sweep
 from jaxneuro.fuzzy import tnorms
 from jaxneuro.hopfield import adaptive, mean_field, momentum, transient_chaos
 from jaxneuro.rbf import scaling
@@ -49,7 +50,8 @@ KINDS: dict[str, Kind] = {
         control.Simulation, "status states perturbations state capture_time effort held losses"
     ),
     "control.Targeting": kind(control.Targeting, f"{_OGY} kicks horizon"),
-    "core.Run": kind(Run, "status state trace steps"),
+    "core.Crossings": kind(Crossings, "before after step_number fraction found"),
+    "core.Run": kind(Run, "status state trace steps crossings"),
     "core.Sweep": kind(Sweep, "status values dims coords"),
     "fuzzy.Custom": kind(fuzzy.Custom, "fn residuum"),
     "fuzzy.Godel": kind(fuzzy.Godel),
@@ -89,8 +91,12 @@ KINDS: dict[str, Kind] = {
     "maps.Spectrum": kind(maps.Spectrum, "status exponents error state"),
     "maps.Standard": kind(maps.Standard, "K"),
     "maps.Tinkerbell": kind(maps.Tinkerbell, "a b c d"),
-    "optimize.Solution": kind(optimize.Solution, "status x value unpolished repaired history"),
-    "optimize.Trials": kind(optimize.Trials, "status x value valid state history"),
+    "optimize.Solution": kind(
+        optimize.Solution, "status x value unpolished repaired history steps evaluations"
+    ),
+    "optimize.Trials": kind(
+        optimize.Trials, "status x value valid state history steps evaluations"
+    ),
     "rbf.DelayMap": kind(rbf.DelayMap, "net delay horizon"),
     "rbf.Gradient": kind(
         rbf.Gradient, "optimizer learning_rate steps batch_size validation patience"
@@ -107,7 +113,7 @@ KINDS: dict[str, Kind] = {
     "rbf.Training": kind(rbf.Training, "status net losses validation_losses"),
     "swarm.CMA": kind(swarm.CMA, "particles sigma"),
     "swarm.Cloud": kind(cma.Cloud, "mean sigma root sigma_path shape_path rounds record idle"),
-    "swarm.Flock": kind(sacpso.Flock, "particles values spread stagnant phase proposal"),
+    "swarm.Flock": kind(sacpso.Population, "particles values spread stagnant phase proposal"),
     "swarm.Generation": kind(cma.Generation, "cloud draws values told"),
     "swarm.PSO": kind(swarm.PSO, _PSO),
     "swarm.Particles": kind(pso.Particles, "x velocity best best_value"),

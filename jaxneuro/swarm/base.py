@@ -11,10 +11,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import as_real, cast
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.draws import fast_key, uniform
+from jaxneuro.core.draws import fast_key, portable, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
+from jaxneuro.problems.kinds import by_kind, is_of_kind
 
 Points = Float[Array, "particles dim"]
 Columns = Float[Array, "dim particles"]  # the CPU vectorises best along the swarm
@@ -91,7 +92,7 @@ class Swarm(Method):
             start: A particle swarm's first positions, one to a row; by default, random.
         """
         require_key(key)
-        box = box if isinstance(box, Box) else Box(jnp.sum, *box)
+        box = box if is_of_kind(box, Box) else Box(jnp.sum, *box)
         box.require_digits()
         box = box.for_float32()
         lower, upper = cast((box.lower, box.upper), box.dtype)
@@ -126,11 +127,7 @@ class Swarm(Method):
         return _tell(self, state, values)
 
     def system(self, problem: Any, steps: int | None = None) -> "SwarmSearch":
-        if not isinstance(problem, Box):
-            raise ValueError(
-                f"{type(self).__name__} minimises functions in a box, not a "
-                f"{type(problem).__name__}: use a method from jaxneuro.hopfield."
-            )
+        by_kind(problem, {Box: None}, self, "use a method from jaxneuro.hopfield")
         return SwarmSearch(problem, self, self.default_steps(problem) if steps is None else steps)
 
     def default_restarts(self, problem: Any) -> int:
@@ -185,7 +182,7 @@ def _tell(method: Swarm, state: SwarmState, values: Values) -> SwarmState:
     x = jnp.where(values[best] < state.value, points[:, best], state.x)
     value = jnp.minimum(values[best], state.value)
     state = dataclasses.replace(state, x=x, value=value, round=state.round + 1)
-    key = jax.random.fold_in(state.key, state.round)
+    key = jax.random.fold_in(portable(state.key), state.round)
     return dataclasses.replace(
         state, memory=cast(method, x.dtype).advance(state, points, values, key)
     )

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
+from jaxneuro.core.control_flow import cond
 from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import matmul
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
@@ -96,7 +97,7 @@ class CMA(Swarm):
             return select(_spent(moved, ranked, size, state.value), fresh, moved)
 
         complete = told == cloud.rounds
-        cloud = lax.cond(complete, next_generation, lambda: cloud)
+        cloud = cond(complete, next_generation, lambda: cloud)
         return _draw(Generation(cloud, draws, seen, jnp.where(complete, 0, told)), draw_key)
 
     def _fresh(self, state: SwarmState, rounds: Array, key: PRNGKeyArray) -> Cloud:

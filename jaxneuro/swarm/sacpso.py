@@ -9,6 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, parameter, select
+from jaxneuro.core.control_flow import cond, scan, switch
 from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.swarm.base import Columns, Points, SwarmState, Values
@@ -25,7 +26,7 @@ class Proposal(NamedTuple):
     owners: Int[Array, " particles"]  # the particle that each point may replace
 
 
-class Flock(NamedTuple):
+class Population(NamedTuple):
     """The particles, and what the points now being evaluated are for."""
 
     particles: Particles
@@ -74,52 +75,54 @@ class SACPSO(PSO):
         particles = Particles.at_rest(start)
         first = Proposal(start, jnp.zeros_like(start), jnp.arange(len(start), dtype=jnp.int32))
         unknown = particles.best_value
-        return Flock(particles, unknown, unknown[0], jnp.asarray(False), jnp.int32(_MOVE), first)
+        return Population(
+            particles, unknown, unknown[0], jnp.asarray(False), jnp.int32(_MOVE), first
+        )
 
     def propose(self, state: SwarmState) -> Columns:
         return state.memory.proposal.points.T
 
     def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
-        flock = self._take_in(state.memory, points.T, values)
-        vary = (flock.phase == _MOVE) & (self.mutation or self.crossover)
-        chaos = (flock.phase != _CHAOS) & flock.stagnant & self.chaos
+        swarm = self._take_in(state.memory, points.T, values)
+        vary = (swarm.phase == _MOVE) & (self.mutation or self.crossover)
+        chaos = (swarm.phase != _CHAOS) & swarm.stagnant & self.chaos
         phase = jnp.where(vary, _VARY, jnp.where(chaos, _CHAOS, _MOVE)).astype(jnp.int32)
         proposers = [self._move, self._vary, self._chaos]
-        branches = [lambda propose=propose: propose(state, flock, key) for propose in proposers]
-        return flock._replace(phase=phase, proposal=lax.switch(phase, branches))
+        branches = [lambda propose=propose: propose(state, swarm, key) for propose in proposers]
+        return swarm._replace(phase=phase, proposal=switch(phase, branches))
 
-    def _take_in(self, flock: Flock, points: Points, values: Values) -> Flock:
+    def _take_in(self, swarm: Population, points: Points, values: Values) -> Population:
         """Move every particle or, in the other phases, those that were offered a point."""
 
         def moved() -> tuple[Points, Values, Points]:
-            return points, values, flock.proposal.velocities
+            return points, values, swarm.proposal.velocities
 
-        x, values, velocity = lax.cond(
-            flock.phase == _MOVE, moved, lambda: _accepted(flock, points, values)
+        x, values, velocity = cond(
+            swarm.phase == _MOVE, moved, lambda: _accepted(swarm, points, values)
         )
-        particles = flock.particles._replace(velocity=velocity.T).arrive(x.T, values)
+        particles = swarm.particles._replace(velocity=velocity.T).arrive(x.T, values)
         spread = _spread(values)
-        tested = spread, jnp.abs(spread - flock.spread) < self.stagnation
-        spread, stagnant = select(flock.phase == _MOVE, tested, (flock.spread, flock.stagnant))
-        return flock._replace(values=values, particles=particles, spread=spread, stagnant=stagnant)
+        tested = spread, jnp.abs(spread - swarm.spread) < self.stagnation
+        spread, stagnant = select(swarm.phase == _MOVE, tested, (swarm.spread, swarm.stagnant))
+        return swarm._replace(values=values, particles=particles, spread=spread, stagnant=stagnant)
 
-    def _move(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
+    def _move(self, state: SwarmState, swarm: Population, key: PRNGKeyArray) -> Proposal:
         if not self.schedules:
             state = eqx.tree_at(lambda s: (s.round, s.rounds), state, (jnp.int32(1), jnp.int32(2)))
-        step = self.velocity(state, flock.particles, key).T
-        return Proposal(flock.particles.x.T + step, step, jnp.arange(len(step), dtype=jnp.int32))
+        step = self.velocity(state, swarm.particles, key).T
+        return Proposal(swarm.particles.x.T + step, step, jnp.arange(len(step), dtype=jnp.int32))
 
-    def _vary(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
+    def _vary(self, state: SwarmState, swarm: Population, key: PRNGKeyArray) -> Proposal:
         noise_key, mate_key, blend_key = jax.random.split(key, 3)
-        slots, both = jnp.arange(len(flock.values)), self.mutation and self.crossover
-        best, average = flock.values.min(), _average(flock.values)
-        worst_first = jnp.argsort(-lax.stop_gradient(flock.values)).astype(jnp.int32)
-        laggards = jnp.maximum(jnp.sum(flock.values > average), 1)
+        slots, both = jnp.arange(len(swarm.values)), self.mutation and self.crossover
+        best, average = swarm.values.min(), _average(swarm.values)
+        worst_first = jnp.argsort(-lax.stop_gradient(swarm.values)).astype(jnp.int32)
+        laggards = jnp.maximum(jnp.sum(swarm.values > average), 1)
         owners = worst_first[slots // (1 + both) % laggards]
-        positions, velocities = flock.particles.x.T, flock.particles.velocity.T
+        positions, velocities = swarm.particles.x.T, swarm.particles.velocity.T
         x, velocity = positions[owners], velocities[owners]
 
-        concentration = jnp.mean(flock.values <= best + self.tie * (average - best), dtype=x.dtype)
+        concentration = jnp.mean(swarm.values <= best + self.tie * (average - best), dtype=x.dtype)
         noise = normal(noise_key, x.shape, x.dtype)
         mutant = x + self.alpha * concentration * (state.upper - state.lower) * noise, velocity
 
@@ -140,26 +143,26 @@ class SACPSO(PSO):
         mutated = slots % 2 == 0 if both else jnp.asarray(self.mutation)
         return Proposal(*select(mutated, mutant, child), owners)
 
-    def _chaos(self, state: SwarmState, flock: Flock, key: PRNGKeyArray) -> Proposal:
+    def _chaos(self, state: SwarmState, swarm: Population, key: PRNGKeyArray) -> Proposal:
         sequence_key, owner_key = jax.random.split(key)
-        count, width = len(flock.values), state.upper - state.lower
+        count, width = len(swarm.values), state.upper - state.lower
         start = (state.x - state.lower) / jnp.where(width > 0, width, 1)
         points = state.lower + width * logistic_sequence(start, count, sequence_key)
         owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
-        velocity = jnp.broadcast_to(flock.particles.velocity[:, owner], points.shape)
+        velocity = jnp.broadcast_to(swarm.particles.velocity[:, owner], points.shape)
         return Proposal(points, velocity, jnp.full(count, owner))
 
 
-def _accepted(flock: Flock, points: Points, values: Values) -> tuple[Points, Values, Points]:
+def _accepted(swarm: Population, points: Points, values: Values) -> tuple[Points, Values, Points]:
     """Each particle's best offer, if it has one; a mutant or a child must also be a gain."""
-    count, owners, offers = len(values), flock.proposal.owners, lax.stop_gradient(values)
+    count, owners, offers = len(values), swarm.proposal.owners, lax.stop_gradient(values)
     is_best = offers == jax.ops.segment_min(offers, owners, count)[owners]
     slots = jnp.where(is_best, jnp.arange(count, dtype=jnp.int32), count)
     pick = jax.ops.segment_min(slots, owners, count)
     offered, pick = pick < count, jnp.minimum(pick, count - 1)
-    taken = offered & ((flock.phase != _VARY) | (values[pick] < flock.values))
-    held = flock.particles.x.T, flock.values, flock.particles.velocity.T
-    return select(taken, (points[pick], values[pick], flock.proposal.velocities[pick]), held)
+    taken = offered & ((swarm.phase != _VARY) | (values[pick] < swarm.values))
+    held = swarm.particles.x.T, swarm.values, swarm.particles.velocity.T
+    return select(taken, (points[pick], values[pick], swarm.proposal.velocities[pick]), held)
 
 
 def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
@@ -170,7 +173,7 @@ def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
         return z, z
 
     nudges = uniform(key, (count, *start.shape), start.dtype)
-    return lax.scan(iterate, lax.stop_gradient(start), nudges)[1]
+    return scan(iterate, lax.stop_gradient(start), nudges)[1]
 
 
 def _average(values: Values) -> Float[Array, ""]:

@@ -1,35 +1,31 @@
 """Finishing a point in a box with projected L-BFGS."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import select
 from jaxneuro.core.driver import drive
-from jaxneuro.core.jobs import each
 from jaxneuro.core.system import System
-from jaxneuro.problems import Box
+from jaxneuro.problems.problem import Polished
+
+if TYPE_CHECKING:
+    from jaxneuro.problems.box import Box
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=10)
 
 
-def polish_box(
-    problem: Box, points: Array, values: Array, steps: int, keys: PRNGKeyArray
-) -> tuple[Array, Float[Array, " runs"]]:
-    """Descend from each point, with one evaluation of the value and the gradient to a step."""
-    return each(lambda x, value: _descend(problem, x, value, steps), points, values)
-
-
-def _descend(problem: Box, x: Array, value: Array, steps: int) -> tuple[Array, Array]:
+def descend(problem: "Box", x: Float[Array, " dim"], steps: int) -> Polished:
+    """A step is one evaluation of the value and the gradient."""
     x = lax.stop_gradient(x)
     worst, one = jnp.asarray(jnp.inf, x.dtype), jnp.ones((), x.dtype)
     start = _Descent(x, worst, jnp.zeros_like(x), one, _LBFGS.init(x))
-    end = drive(_LineSearch(problem), start, steps).state
-    return select(end.value <= value, (end.x, end.value), (x, value))
+    run = drive(_LineSearch(problem), start, steps)
+    return Polished(run.state.x, run.state.value, run.steps)
 
 
 class _Descent(NamedTuple):
@@ -43,7 +39,7 @@ class _Descent(NamedTuple):
 class _LineSearch(System):
     """Tries a point; goes on from it if it is lower, and else shortens the stride."""
 
-    problem: Box
+    problem: "Box"
 
     def step(self, state: _Descent) -> _Descent:
         lower, upper = self.problem.lower, self.problem.upper
@@ -51,7 +47,8 @@ class _LineSearch(System):
         value, slope = jax.value_and_grad(self.problem.value)(x)
         blocked = ((x <= lower) & (slope > 0)) | ((x >= upper) & (slope < 0))
         slope = lax.stop_gradient(jnp.where(blocked | ~jnp.isfinite(slope), 0, slope))
-        direction, memory = _LBFGS.update(slope, state.memory, x)
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes its counts with reals
+            direction, memory = _LBFGS.update(slope, state.memory, x)
         direction = jnp.nan_to_num(jnp.where(blocked, 0, direction))  # type: ignore[arg-type]
         # Where the curvature is negative, L-BFGS points uphill.
         direction = jnp.where(jnp.sum(direction * slope) < 0, -direction, direction)

@@ -1,7 +1,6 @@
 """Gathering a job's items in host memory, and in a checkpoint."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jaxtyping import Array, PyTree
 from tqdm import tqdm
 
 from jaxneuro.core.arrays import to_host
-from jaxneuro.core.checkpoint import Checkpoint
+from jaxneuro.execution.checkpoint import Checkpoint
 
 _FEWEST_CHECKED, _SHARE_CHECKED = 8, 0.05  # of the stretches in a checkpoint that is in doubt
 
@@ -86,7 +85,7 @@ def _agree(stored: np.ndarray, fresh: np.ndarray) -> bool:
     return np.allclose(stored, fresh, rtol=0, atol=rounding * size, equal_nan=True)
 
 
-def _aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Memory on a 64-byte boundary, which JAX adopts on the CPU without a copy."""
     if jnp.issubdtype(dtype, jax.dtypes.prng_key):
         data = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(shape, dtype))

@@ -1,5 +1,7 @@
 """The exact minimum of a small quadratic problem, by trying every solution."""
 
+from typing import TYPE_CHECKING
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -7,7 +9,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.numerics import argmin, matmul
-from jaxneuro.problems import Quadratic
+
+if TYPE_CHECKING:
+    from jaxneuro.problems.quadratic import Quadratic
 
 MOST_BITS = 22
 """Up to here, enumeration takes about as long as the default search."""
@@ -16,7 +20,7 @@ _TAILS_AT_ONCE = 32
 
 
 @jax.jit
-def lowest_bits(problem: Quadratic) -> Int[Array, " n"]:
+def lowest_bits(problem: "Quadratic") -> Int[Array, " n"]:
     """Each setting of the first half of the bits meets each of the second in a matrix product."""
     problem, n = cast(lax.stop_gradient(problem), problem.dtype), problem.neurons[0]
     first = max(n // 2, min(n, 8))

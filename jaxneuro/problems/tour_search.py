@@ -14,13 +14,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.draws import fast_key, uniform
+from jaxneuro.core.control_flow import cond, each
+from jaxneuro.core.draws import fast_key, portable, uniform
 from jaxneuro.core.driver import drive
-from jaxneuro.core.jobs import each
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
-from jaxneuro.problems import TSP
-from jaxneuro.problems.distances import is_symmetric
 
 _NEIGHBOURS = 8
 _LONGEST_KICK = 30  # cities to a stretch
@@ -29,21 +27,20 @@ _TOLERANCE = 0.15  # a kick may lengthen the tour by about this many mean edges,
 Tour = Int[Array, " cities"]
 
 
-def polish_tours(
-    problem: TSP, tours: Array, values: Array, steps: int, keys: PRNGKeyArray
-) -> tuple[Array, Float[Array, " runs"]]:
+def improve_tours(
+    distances: Float[Array, "cities cities"],
+    symmetric: bool | Bool[Array, ""],
+    tours: Int[Array, "runs cities"],
+    steps: int,
+    keys: PRNGKeyArray,
+) -> Int[Array, "runs cities"]:
     """A step looks for a move at one city or, when there is none left to look at, kicks."""
-    n = problem.cities
-    if n < 3:
-        return tours, values
-    # One forbidden edge then outweighs any tour without.
-    distances = lax.stop_gradient(jnp.asarray(problem.capped(n), problem.dtype))
-    symmetric = is_symmetric(distances) if problem.symmetric is None else problem.symmetric
+    n = len(distances)
     apart = jnp.where(jnp.eye(n, dtype=bool), jnp.inf, distances)
     near = lax.top_k(-jnp.stack([apart, apart.T]), min(_NEIGHBOURS, n - 1))[1]
 
     def polish(tour: Tour, key: PRNGKeyArray) -> Tour:
-        search = _Search(distances, near, fast_key(key), symmetric)
+        search = _Search(distances, near, portable(fast_key(key)), symmetric)
         start = _Kept(tour, search.length(tour))
         walk = _Walk(tour, _positions(tour), jnp.resize(tour, (2 * n + 64,)), jnp.int32(n))
         end = drive(search, _State(walk, start, start, jnp.int32(0)), steps).state
@@ -51,9 +48,7 @@ def polish_tours(
             search.length(end.walk.tour) < end.best.length, end.walk.tour, end.best.tour
         )
 
-    found = each(polish, tours, keys)
-    value = problem.value(found).astype(values.dtype)
-    return select(value <= values, (found, value), (tours, values))
+    return each(polish, tours, keys)
 
 
 class _Walk(NamedTuple):
@@ -93,7 +88,7 @@ class _Search(System):
     symmetric: bool | Bool[Array, ""]
 
     def step(self, state: _State) -> _State:
-        return lax.cond(
+        return cond(
             state.walk.top > 0,
             lambda: state._replace(walk=self._improve(state.walk)),
             lambda: self._kick(state),
@@ -126,7 +121,7 @@ class _Search(System):
     def _improve(self, walk: _Walk) -> _Walk:
         walk = walk._replace(top=walk.top - 1)
         gain, move = self._best_move(walk, walk.stack[walk.top])
-        return lax.cond(gain > 0, lambda: _apply(walk, move), lambda: walk)
+        return cond(gain > 0, lambda: _apply(walk, move), lambda: walk)
 
     def _best_move(self, walk: _Walk, a: Array) -> tuple[Array, _Move]:
         """Join `a` to a near city `c`, both ways round. Axes: direction, `c`, the third cut."""

@@ -9,24 +9,36 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PyTree
 
-from jaxneuro.core.jobs import Form, each, task
-from jaxneuro.core.planning import Plan
-from jaxneuro.core.rules import Function, Moving, with_batching, with_derivative
+from jaxneuro.core.control_flow import each
+from jaxneuro.core.rules import Function, PartialJVP, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist_all
+from jaxneuro.execution.compiling import run_compiled
+from jaxneuro.execution.jobs import Job, task
+from jaxneuro.execution.planning import Batch, Plan
 
 _LARGEST_FOLDED = 256  # entries
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2, 3))  # a bare `vmap` then compiles it only once
-def traced_task(arrays: list[Array], form: Form, plan: Plan, unit: str | None) -> PyTree:
-    """Every item of a job, in one compiled loop."""
-    # XLA would take seconds to work out, in its interpreter, what follows from a large constant.
-    arrays = [lax.optimization_barrier(x) if x.size > _LARGEST_FOLDED else x for x in arrays]
-    whole = functools.partial(task, arrays, jnp.int32(0), form, plan, unit)
-    if plan.side_by_side is None or unit:
+def traced_batch(job: Job, batch: Batch, unit: str | None) -> PyTree:
+    """Every item of a job, by `vmap` over a chunk and one compiled loop over the chunks."""
+    # Over several devices the caller's batch may be sharded, and a callback should see it whole.
+    regroups = batch.device.is_cpu and jax.device_count() == 1
+    regroups &= not (batch.usage.calls_python or unit)
+    return run_compiled(_whole, job, batch.whole_plan(), unit, regroups and batch.side_by_side)
+
+
+def _whole(job: Job, plan: Plan, unit: str | None, side_by_side: int) -> PyTree:
+    whole = functools.partial(task, jax.tree.map(_opaque, job), jnp.int32(0), plan, unit)
+    if not side_by_side:
         return whole()
     closed, captured = hoist_all(whole)
-    return _in_groups(closed, plan.side_by_side)(*captured)
+    return _in_groups(closed, side_by_side)(*captured)
+
+
+def _opaque(leaf: PyTree) -> PyTree:
+    """XLA would take seconds to work out, in its interpreter, what follows from a big constant."""
+    is_large = isinstance(leaf, jax.Array) and leaf.size > _LARGEST_FOLDED
+    return lax.optimization_barrier(leaf) if is_large else leaf
 
 
 def _in_groups(fn: Function, most: int) -> Function:
@@ -37,7 +49,7 @@ def _in_groups(fn: Function, most: int) -> Function:
         batched = _looped(fn, in_axes, size, most) if size > most else jax.vmap(fn, tuple(in_axes))
         return _in_groups(batched, max(most // max(size, 1), 1))(*arrays)
 
-    return with_derivative(with_batching(fn, batch), lambda *pair: Moving.of(fn, *pair).jvp())
+    return with_derivative(with_batching(fn, batch), lambda *pair: PartialJVP.of(fn, *pair).jvp())
 
 
 def _looped(fn: Function, in_axes: list[int | None], size: int, most: int) -> Function:

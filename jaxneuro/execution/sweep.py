@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
@@ -11,16 +11,28 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import all_finite, is_traced, to_host, unmasked, x64_enabled
-from jaxneuro.core.checkpoint import Checkpoint
+from jaxneuro.core.arrays import (
+    ArrayLike,
+    Numbers,
+    all_finite,
+    is_traced,
+    on_device,
+    to_host,
+    unmasked,
+    x64_enabled,
+)
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.chunks import compute
 from jaxneuro.core.draws import batchable
-from jaxneuro.core.guards import guarded
-from jaxneuro.core.jobs import Job, digest, fingerprint, inspect, split
-from jaxneuro.core.precision import blurred_by_float32, with_all_digits
 from jaxneuro.core.result import Result, status_where
+from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import IN_JAX, advice_on_tracing, is_plain_call, require_plain_call
+from jaxneuro.execution.batches import run_batch
+from jaxneuro.execution.checkpoint import Checkpoint
+from jaxneuro.execution.forms import Form
+from jaxneuro.execution.guards import guarded
+from jaxneuro.execution.jobs import Job, digest, fingerprint, measured
+from jaxneuro.execution.meshes import unsharded, without_a_mesh
+from jaxneuro.execution.precision import with_all_digits
 
 if TYPE_CHECKING:
     import xarray
@@ -41,7 +53,7 @@ class Sweep(Result):
 
     values: PyTree
     dims: tuple[str, ...] = eqx.field(static=True)
-    coords: dict[str, Any]
+    coords: dict[str, Numbers]
 
     def to_xarray(self) -> "xarray.DataArray | xarray.Dataset":
         """A `DataArray` if the function returned one array, else a `Dataset`."""
@@ -55,7 +67,9 @@ class Sweep(Result):
             taken.add(name)
             return name
 
-        def labelled(name: str, array: Any, leading: tuple[str, ...]) -> tuple[Any, np.ndarray]:
+        def labelled(
+            name: str, array: Numbers, leading: tuple[str, ...]
+        ) -> tuple[tuple, np.ndarray]:
             array = to_host(array)
             extra = [unique(f"{name}_{axis}") for axis in range(array.ndim - len(leading))]
             return (*leading, *extra), array
@@ -77,12 +91,12 @@ class Sweep(Result):
 
 def sweep(
     fn: Callable[..., PyTree],
-    grid: Mapping[str, Any],
+    grid: Mapping[str, ArrayLike],
     *,
     key: PRNGKeyArray | None = None,
     repeats: int | None = None,
     chunk_size: int | None = None,
-    devices: int | Sequence[Any] | None = None,
+    devices: int | Sequence[jax.Device] | None = None,
     progress: bool = False,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Sweep:
@@ -136,7 +150,7 @@ def sweep(
         )
     with jax.enable_x64(x64_enabled() or bool(blurred)):
         folder = None if checkpoint is None else Checkpoint(checkpoint, *_identity(job, coords))
-        values, status = compute(
+        values, status = run_batch(
             job,
             shape,
             devices=_as_devices(devices),
@@ -151,14 +165,14 @@ def sweep(
     )
 
 
-def _needs_x64(axis: Any) -> bool:
+def _needs_x64(axis: Numbers) -> bool:
     # Whole numbers survive by themselves, but not the first real that they meet.
     if isinstance(axis, np.ndarray) and axis.dtype.kind in "iu" and is_plain_call():
-        axis = axis.astype(np.float64) if max(axis.max(), -int(axis.min())) > 2**24 else None
+        axis = axis.astype(np.float64) if max(axis.max(), -int(axis.min())) > 2**24 else axis
     return not x64_enabled() and blurred_by_float32(axis)
 
 
-def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
+def _as_devices(devices: int | Sequence[jax.Device] | None) -> Sequence[jax.Device]:
     if devices is None:
         return ()
     chosen = jax.devices()[: max(devices, 0)] if isinstance(devices, int) else list(devices)
@@ -169,16 +183,18 @@ def _as_devices(devices: int | Sequence[Any] | None) -> Sequence[Any]:
     return chosen
 
 
-def _identity(job: "_Points", coords: dict[str, Any]) -> tuple[str, str, str, bool]:
-    form = split(job)[1]
-    function = fingerprint(form) + digest(eqx.filter(job.fn, eqx.is_array))
+def _identity(job: "_Points", coords: dict[str, Numbers]) -> tuple[str, str, str, bool]:
+    with without_a_mesh():
+        form = Form(unsharded(on_device(job)))
+        function, (_, usage) = fingerprint(form), measured(form)
+    function += digest(eqx.filter(job.fn, eqx.is_array))
     grid = repr([(name, axis.shape) for name, axis in coords.items()]) + digest(
         list(coords.values())
     )
-    return grid, digest(job.key), function, inspect(form)[1].calls_python
+    return grid, digest(job.key), function, usage.calls_python
 
 
-def _as_axis(name: str, values: Any) -> Any:
+def _as_axis(name: str, values: ArrayLike) -> Numbers:
     is_jax = isinstance(values, jax.Array) or is_traced(values)
     axis = jnp.asarray(values) if is_jax else np.asarray(unmasked(values))
     if axis.ndim == 0 or len(axis) == 0 or (not is_jax and axis.dtype.kind not in "biufc"):

@@ -3,24 +3,22 @@
 import hashlib
 from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.extend.core as jax_core
 import numpy as np
 
 from jaxneuro.core.arrays import to_host
+from jaxneuro.core.jaxprs import Jaxpr, opened
 
 _FIXED_SOURCES = str(Path(__file__).parents[1]), str(Path(jax.__file__).parent)
-_LARGEST_HASHED = (
-    2**14
-)  # entries of a JAX array; a larger one cannot change, and is known by itself
+_LARGEST_HASHED = 2**14  # entries; a larger JAX array, which cannot change, is known by itself
 
 
 class Same:
     """Equal only for the very same object, which it keeps alive."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
     def __eq__(self, other: object) -> bool:
@@ -30,16 +28,16 @@ class Same:
         return id(self.value)
 
 
-def outline(program: Any, owner: Any) -> Hashable:
+def outline(program: Jaxpr, owner: object) -> Hashable:
     """A value that is equal for closed jaxprs that compute the same.
 
     What a program does not show, such as a callback's code or a derivative rule, counts as the
     same only for the same `owner`.
     """
-    jaxpr = getattr(program, "jaxpr", program)
+    jaxpr = opened(program)
     numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
 
-    def read(var: Any) -> Hashable:
+    def read(var: jax_core.Var | jax_core.Literal) -> Hashable:
         return _constant(var.val) if isinstance(var, jax_core.Literal) else numbers[var]
 
     lines: list[Hashable] = [tuple(map(_constant, getattr(program, "consts", ())))]
@@ -51,7 +49,7 @@ def outline(program: Any, owner: Any) -> Hashable:
     return *lines, tuple(map(read, jaxpr.outvars))
 
 
-def _settings(equation: Any, owner: Any) -> Hashable:
+def _settings(equation: jax_core.JaxprEqn, owner: object) -> Hashable:
     name, parameters = equation.primitive.name, equation.params
     if name == "jit":  # JAX keeps one program for each compiled function and signature
         return Same(parameters["jaxpr"])
@@ -60,12 +58,12 @@ def _settings(equation: Any, owner: Any) -> Hashable:
     if name.startswith("custom_") and (
         primal := parameters.get("call_jaxpr", parameters.get("call"))
     ):
-        source = getattr(primal, "jaxpr", primal).debug_info.func_filename or ""
+        source = opened(primal).debug_info.func_filename or ""
         return outline(primal, owner), source.startswith(_FIXED_SOURCES) or Same(owner)
     return tuple((key, _setting(value, owner)) for key, value in parameters.items())
 
 
-def _setting(value: Any, owner: Any) -> Hashable:
+def _setting(value: object, owner: object) -> Hashable:
     if hasattr(value, "eqns"):
         return outline(value, owner)
     if isinstance(value, tuple | list):
@@ -74,7 +72,7 @@ def _setting(value: Any, owner: Any) -> Hashable:
     return Same(owner) if unseen or not isinstance(value, Hashable) else value
 
 
-def _constant(value: Any) -> Hashable:
+def _constant(value: object) -> Hashable:
     if isinstance(value, jax.core.Tracer):
         return object()  # it belongs to one trace, and equals nothing
     if isinstance(value, jax.Array) and value.size > _LARGEST_HASHED:

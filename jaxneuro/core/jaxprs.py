@@ -1,0 +1,77 @@
+"""Reading and rewriting traced programs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+from jax.extend.core import JaxprEqn
+from jaxtyping import Array
+
+Jaxpr: TypeAlias = Any  # open or closed: JAX has two classes for them up to 0.10, and one later
+Replacement: TypeAlias = Callable[..., Sequence[Array]]
+
+
+def opened(program: Jaxpr) -> Jaxpr:
+    """The program without its constants."""
+    return getattr(program, "jaxpr", program)
+
+
+def evaluate(program: Jaxpr, *inputs: Array) -> list[Array]:
+    """Run or trace a program."""
+    return jax.core.eval_jaxpr(opened(program), getattr(program, "consts", ()), *inputs)
+
+
+def applied(equation: JaxprEqn, *inputs: Array) -> list[Array]:
+    """The results of one operation on these inputs."""
+    primitive = equation.primitive
+    with equation.ctx.manager:
+        results = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
+    return results if primitive.multiple_results else [results]
+
+
+def scan_layout(equation: JaxprEqn) -> tuple[int, int]:
+    """How many of a scan's inputs are constants, and how many of the next are its carry."""
+    body = opened(equation.params["jaxpr"])
+
+    def unstacked(outer: Sequence, inner: Sequence) -> int:
+        return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
+
+    carried = unstacked(equation.outvars, body.outvars)
+    return unstacked(equation.invars, body.invars) - carried, carried
+
+
+def rewritten(program: Jaxpr, replace: Callable[[JaxprEqn], Replacement | None]) -> Jaxpr:
+    """The program with `replace(equation)` in place of each operation for which it is not `None`.
+
+    A part in which nothing changes stays the same object, so JAX's caches still know it.
+    """
+    seen: dict[int, Jaxpr] = {}
+
+    def within(value: Jaxpr) -> Jaxpr:
+        if isinstance(value, tuple):
+            items = list(map(within, value))
+            return value if _are_same(items, value) else tuple.__new__(type(value), items)
+        if not hasattr(value, "eqns"):
+            return value
+        if id(value) not in seen:
+            equations, inner = list(map(changed, value.eqns)), opened(value)
+            new = inner if _are_same(equations, value.eqns) else inner.replace(eqns=equations)
+            wrapped = value is not inner and new is not inner
+            seen[id(value)] = (
+                value.replace(jaxpr=new) if wrapped else value if new is inner else new
+            )
+        return seen[id(value)]
+
+    def changed(equation: JaxprEqn) -> JaxprEqn:
+        if (fn := replace(equation)) is not None:
+            (call,) = jax.make_jaxpr(jax.jit(fn))(*(var.aval for var in equation.invars)).eqns
+            return call.replace(invars=equation.invars, outvars=equation.outvars)
+        parameters = {name: within(value) for name, value in equation.params.items()}
+        unchanged = _are_same(list(parameters.values()), list(equation.params.values()))
+        return equation if unchanged else equation.replace(params=parameters)
+
+    return within(program)
+
+
+def _are_same(these: Sequence[object], those: Sequence[object]) -> bool:
+    return all(a is b for a, b in zip(these, those, strict=True))

@@ -1,0 +1,65 @@
+"""What matters about the device in use, in one description."""
+
+import contextlib
+import dataclasses
+import functools
+
+import jax
+
+from jaxneuro.core.machine import usable_cores
+
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits unless told otherwise
+    # The cores already have a chunk each; sharing one step among them costs more than it gains.
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """Sizes are in bytes, and times in seconds.
+
+    Attributes:
+        is_cpu: Whether its cores are fed by threads of ours, and its linear algebra is LAPACK's.
+        hot_bytes: The largest array that a chunk's loop should compute on every turn.
+        peak_bytes: The largest array that a chunk should make at all.
+        largest_chunk: The most items worth computing together.
+        lanes: The items that fill a vector.
+        operation_time: About what the smallest operation takes.
+        byte_time: About what an operation takes for each byte of its result.
+        flop_time: About what a matrix product takes for each multiplication.
+    """
+
+    is_cpu: bool
+    hot_bytes: int
+    peak_bytes: int
+    largest_chunk: int
+    lanes: int
+    operation_time: float
+    byte_time: float
+    flop_time: float
+
+    @property
+    def workers(self) -> int:
+        """The threads that should hand it work."""
+        return usable_cores() if self.is_cpu else 1
+
+    @functools.cached_property
+    def compiler_options(self) -> dict[str, int]:
+        """Those that this XLA knows: they only tune, and come and go between its releases."""
+        known, trivial = {}, jax.jit(lambda: 0).lower()
+        for name, value in _CPU_OPTIONS.items() if self.is_cpu else ():
+            with contextlib.suppress(jax.errors.JaxRuntimeError):
+                trivial.compile({name: value})
+                known[name] = value
+        return known
+
+
+# A step keeps a handful of hot arrays alive; together they should fit a core's L2 cache.
+CPU = Device(True, 115_000, 2**25, 1024, 16, 1e-8, 5e-11, 5e-11)
+ACCELERATOR = Device(False, 2**28, 2**28, 2**28, 32, 5e-7, 1e-12, 1e-13)
+
+
+def current_device() -> Device:
+    """The description of JAX's default device."""
+    return CPU if jax.default_backend() == "cpu" else ACCELERATOR

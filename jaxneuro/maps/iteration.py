@@ -1,0 +1,81 @@
+"""Iterating a map, and telling whether float32 can record its orbit."""
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool
+
+from jaxneuro.core.arrays import cast, frozen
+from jaxneuro.core.control_flow import if_any, scan
+from jaxneuro.core.driver import Run, drive
+from jaxneuro.core.isolation import isolated
+from jaxneuro.core.result import Status
+from jaxneuro.core.rounding import is_flat_in_float32
+from jaxneuro.maps.map import DiscreteMap
+from jaxneuro.maps.unpacked import Unpacked
+
+_SAMPLES = 64
+
+
+def iterate(
+    map: DiscreteMap,
+    x0: Array,
+    steps: int,
+    burn_in: int = 0,
+    every: int = 1,
+    stored: DTypeLike | None = None,
+    progress: bool = False,
+) -> Run:
+    """`trajectory` at the precision of `x0`, with the trace kept in the `stored` dtype."""
+    system = Unpacked(map, x0.shape)
+    run = drive(
+        system,
+        system.unpack(x0),
+        steps,
+        burn_in=burn_in,
+        every=every,
+        record=lambda parts: cast(parts, stored or x0.dtype),
+        progress=progress,
+    )
+    return Run(system.pack(run.state), system.pack(run.trace), run.steps, status=run.status)
+
+
+def recorded_orbit(
+    stored: np.dtype,
+    map: DiscreteMap,
+    x0: Array,
+    steps: int,
+    burn_in: int,
+    every: int,
+    progress: bool,
+) -> Run:
+    """`iterate`, which is `IMPRECISE` if the `stored` dtype blurs the motion."""
+    run = isolated(iterate, map, x0, steps, burn_in, every, stored, progress, prefer_forward=True)
+    if stored.itemsize >= x0.dtype.itemsize or len(run.trace) < 2:
+        return run
+    blurred = run.ok & _is_blurred(map, run, burn_in + steps)
+    return eqx.tree_at(
+        lambda r: r.status, run, jnp.where(blurred, np.int32(Status.IMPRECISE), run.status)
+    )
+
+
+def _is_blurred(map: DiscreteMap, run: Run, steps: int) -> Bool[Array, ""]:
+    """Whether some coordinate keeps moving, but within a few of float32's last digits."""
+    map, state, late = frozen((map, run.state, run.trace[-_SAMPLES:]))
+    flat = is_flat_in_float32(late.min(axis=0), late.max(axis=0))
+    noise = 1e3 * jnp.finfo(state.dtype).eps * jnp.abs(state)
+    flat &= jnp.abs(map.step(state) - state) > noise
+
+    def later(x: Array, _: None) -> tuple[Array, Array]:
+        onward = iterate(map, x, _SAMPLES, burn_in=steps // 4)
+        return onward.state, onward.trace
+
+    def keeps_moving() -> Array:
+        # What has died down this far in so many steps dies down further in a quarter as many.
+        samples = scan(later, state, length=2)[1]
+        first, last = jnp.ptp(samples, axis=1)
+        small = is_flat_in_float32(samples.min(axis=(0, 1)), samples.max(axis=(0, 1)))
+        return jnp.any(flat & small & (last > 0.5 * first) & (last > noise))
+
+    return if_any(flat, keeps_moving, lambda: jnp.asarray(False))
