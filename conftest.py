@@ -1,9 +1,11 @@
 import os
+import sys
 
 import pytest
 
 # Test workers share the cores, and BLAS threads that spin for one make every worker crawl.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -15,3 +17,10 @@ def names_for_the_examples(doctest_namespace):
 
     names = {"jax": jax, "jnp": jax.numpy, "np": numpy, "jn": jaxneuro, "key": jax.random.key(0)}
     doctest_namespace.update(names)
+
+
+@pytest.fixture(autouse=True)
+def no_figure_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

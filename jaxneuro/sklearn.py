@@ -1,15 +1,17 @@
 """A scikit-learn estimator. It needs the `sklearn` extra."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from jaxneuro import rbf
-from jaxneuro.core.arrays import unmasked
+from jaxneuro.core.arrays import ArrayLike, unmasked
+from jaxneuro.rbf.kernels import Kernel
 
 
 class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -27,9 +29,9 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self,
         method: rbf.FitMethod | None = None,
         units: int | None = None,
-        kernel: Any = "gaussian",
+        kernel: Kernel = "gaussian",
         normalised: bool = False,
-        random_state: Any = 0,
+        random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.method = method
         self.units = units
@@ -37,7 +39,7 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.normalised = normalised
         self.random_state = random_state
 
-    def set_params(self, **parameters: Any) -> Self:
+    def set_params(self, **parameters: PyTree) -> Self:
         """Set parameters; one such as `method__overlap` replaces that field of the method."""
         fields = {name: x for name, x in parameters.items() if name.startswith("method__")}
         super().set_params(**{name: x for name, x in parameters.items() if name not in fields})
@@ -46,19 +48,19 @@ class RBFRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             self.method = dataclasses.replace(self.method or rbf.Projection(), **changes)
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the network."""
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit the network, and return the estimator."""
         X, y = unmasked(X), unmasked(y)
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, dtype=np.float64)
         key = jax.random.key(check_random_state(self.random_state).randint(2**31 - 1))
-        form = {"units": self.units, "kernel": self.kernel, "normalised": self.normalised}
+        form: dict = {"units": self.units, "kernel": self.kernel, "normalised": self.normalised}
         with jax.enable_x64(True):
             # As NumPy arrays, the parameters keep their digits through pickling.
             self.net_ = jax.device_get(rbf.fit(X, y, self.method, key=key, **form))
         return self
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The network's output for each row."""
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the network's output for each row."""
         check_is_fitted(self)
         X = validate_data(self, unmasked(X), reset=False, dtype=np.float64)
         with jax.enable_x64(True):

@@ -4,13 +4,10 @@ import os
 from pathlib import Path
 
 import jax
-import matplotlib
 import numpy as np
 import pytest
 
 from jaxneuro.execution.compiling import compiled
-
-matplotlib.use("agg")
 
 
 @pytest.fixture(autouse=True)

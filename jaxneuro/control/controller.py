@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
-from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, select
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter, as_real, cast, select
 from jaxneuro.core.checks import require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.maps import DiscreteMap, Orbit
@@ -55,8 +54,8 @@ class Controller(Module):
         p, memory = self.decide(x, memory)
         return jnp.clip(p, -self.max_perturbation, self.max_perturbation), memory
 
-    def __call__(self, x: Any) -> Float[Array, ""]:
-        """The perturbation at one state, with nothing remembered."""
+    def __call__(self, x: ArrayLike) -> Float[Array, ""]:
+        """Return the perturbation at one state, with nothing remembered."""
         x = jnp.ravel(jnp.asarray(as_real(x)))
         own = cast(self, x.dtype)
         return own.act(x, own.start(x))[0]
@@ -80,7 +79,7 @@ class Controller(Module):
 class Custom(Controller):
     """Your own function or module from the state to the perturbation."""
 
-    fn: Callable[[Array], Any]
+    fn: Callable[[Array], ArrayLike]
 
     def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         p = jnp.asarray(self.fn(x), x.dtype)
@@ -90,13 +89,31 @@ class Custom(Controller):
 
 
 def custom(
-    fn: Callable[[Array], Any], parameter: str, target: Any = None, *, max_perturbation: Scalar
+    fn: Callable[[Array], ArrayLike],
+    parameter: str,
+    target: Orbit | ArrayLike | None = None,
+    *,
+    max_perturbation: Scalar,
 ) -> Custom:
-    """A controller from `fn(x) -> p`. The `target` is only for measuring its capture."""
+    """A controller from your own function.
+
+    Args:
+        fn: A JAX function or module from the state to the perturbation.
+        parameter: The name of the parameter to perturb.
+        target: An orbit, only for measuring the capture.
+        max_perturbation: The bound on the perturbation.
+
+    Returns:
+        The controller.
+
+    Example:
+        >>> float(jn.control.custom(lambda x: -x[0], "a", max_perturbation=0.25)([3, 0]))
+        -0.25
+    """
     return Custom(None, parameter, as_target(target), max_perturbation, fn)
 
 
-def as_target(target: Any) -> Any:
+def as_target(target: Orbit | ArrayLike | None) -> Array | None:
     """A point, the points of an orbit, or an `Orbit`, as `[period, dim]`."""
     if target is None:
         return None

@@ -1,15 +1,15 @@
 """Control without a model: the fixed point and its neighbourhood from a recorded series."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.control.gains import Linearised
 from jaxneuro.control.linear import OGY, from_linearised
 from jaxneuro.control.ogy import in_float64
-from jaxneuro.core.arrays import Scalar, as_parameter, as_real
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter, as_real
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.tracing import require_plain_call
@@ -45,7 +45,11 @@ class LocalModel(Result):
 
 
 def identify(
-    states: Any, perturbations: Any, *, guess: Any = None, neighbours: int | None = None
+    states: ArrayLike,
+    perturbations: ArrayLike,
+    *,
+    guess: ArrayLike | None = None,
+    neighbours: int | None = None,
 ) -> LocalModel:
     """Estimate a fixed point by a quadratic fit to the recorded steps that pass near it.
 
@@ -60,12 +64,23 @@ def identify(
     Returns:
         A `LocalModel`. It is not `ok` if the recording passes no fixed point, lacks a coordinate,
         or shows no clear effect of the perturbations.
+
+    Example:
+        >>> run = jn.control.simulate(jn.maps.OGYHenon(), None, [0, 0], 9000, dither=0.005, key=key)
+        >>> jn.control.identify(run.states, run.perturbations).point.round(2).tolist()
+        [0.88, 0.88]
     """
     return _identified(states, perturbations, guess=guess, neighbours=neighbours).model
 
 
 def from_data(
-    states: Any, perturbations: Any, parameter: str, *, max_perturbation: Scalar, **options: Any
+    states: ArrayLike,
+    perturbations: ArrayLike,
+    parameter: str,
+    *,
+    max_perturbation: Scalar,
+    guess: ArrayLike | None = None,
+    neighbours: int | None = None,
 ) -> OGY:
     """`ogy` from a recording alone. A recording that does not determine the gain is refused.
 
@@ -74,16 +89,26 @@ def from_data(
         perturbations: Likewise.
         parameter: The name of the parameter, for `simulate`.
         max_perturbation: The bound on the perturbation.
-        options: For `identify`.
+        guess: As for `identify`.
+        neighbours: Likewise.
+
+    Returns:
+        An `OGY` controller without a map.
+
+    Example:
+        >>> run = jn.control.simulate(jn.maps.OGYHenon(), None, [0, 0], 9000, dither=0.005, key=key)
+        >>> law = jn.control.from_data(run.states, run.perturbations, "a", max_perturbation=0.05)
+        >>> law.gain.round(1).tolist()
+        [1.9, -0.3]
     """
-    fit = _identified(states, perturbations, **options)
+    fit = _identified(states, perturbations, guess=guess, neighbours=neighbours)
     if fit.flaw:
         raise ValueError(fit.flaw)
-    parts: Any = fit.model.point, fit.model.jacobian, fit.model.effect, fit.bends
+    parts: PyTree = fit.model.point, fit.model.jacobian, fit.model.effect, fit.bends
     cycle = Linearised(*(part[None] for part in parts))
     law = in_float64(from_linearised, None, parameter, cycle, as_parameter(max_perturbation), None)
 
-    def radius(jacobian: Any, effect: Any) -> np.ndarray:
+    def radius(jacobian: np.ndarray, effect: np.ndarray) -> np.ndarray:
         closed = jacobian + effect[..., None] * np.asarray(law.gain)
         return np.abs(np.linalg.eigvals(closed)).max(axis=-1)
 
@@ -102,7 +127,11 @@ class _Fit(NamedTuple):
 
 
 def _identified(
-    states: Any, perturbations: Any, *, guess: Any = None, neighbours: int | None = None
+    states: ArrayLike,
+    perturbations: ArrayLike,
+    *,
+    guess: ArrayLike | None = None,
+    neighbours: int | None = None,
 ) -> _Fit:
     require_plain_call("identify", "it reads a finished recording")
     states, pushes = np.asarray(as_real(states), float), np.asarray(as_real(perturbations), float)
@@ -129,7 +158,9 @@ def _identified(
     return min(fits, key=lambda fit: fit.misfit)
 
 
-def _fit(states: Any, pushes: Any, origin: Any, scale: Any, neighbours: int) -> _Fit:
+def _fit(
+    states: np.ndarray, pushes: np.ndarray, origin: np.ndarray, scale: np.ndarray, neighbours: int
+) -> _Fit:
     dim, series = len(scale), (states - origin) / scale
     before, after, point = series[:-1], series[1:], np.zeros(dim)
     first, second = np.triu_indices(dim)
@@ -169,13 +200,15 @@ def _fit(states: Any, pushes: Any, origin: Any, scale: Any, neighbours: int) -> 
         flaw = _INCOMPLETE
     elif np.all(np.abs(effect) < 4 * rivals[1].std(axis=0)):
         flaw = _UNDETERMINED
-    parts: Any = origin + scale * point, jacobian, effect, 2 * np.linalg.norm(bends)
+    parts: PyTree = origin + scale * point, jacobian, effect, 2 * np.linalg.norm(bends)
     parts = map(np.asarray, (*parts, np.sqrt(np.mean((residuals * scale) ** 2))))
     model = LocalModel(*parts, status=status_where(jnp.asarray(flaw is None), Status.UNCONVERGED))
     return _Fit(model, bends + bends.mT, rivals, float(np.mean(residuals**2)), flaw)
 
 
-def _past_matters(earlier: Any, design: Any, residuals: Any, after: Any) -> bool:
+def _past_matters(
+    earlier: np.ndarray, design: np.ndarray, residuals: np.ndarray, after: np.ndarray
+) -> bool:
     """Whether the fit misses much that the step before would have told it."""
     wider = np.hstack([design, earlier, earlier**2])
     left = residuals - wider @ np.linalg.lstsq(wider, residuals)[0]

@@ -50,6 +50,16 @@ def imitate(
         method: How to fit; by default the paper's k-means, k-nearest widths and LMS.
         units: The network's size; by default 8 for each coordinate.
         samples: Examples for each point of the target, drawn from where the teacher acts.
+
+    Returns:
+        An `Imitation`, which acts where its teacher does.
+
+    Example:
+        >>> henon, target = jn.maps.OGYHenon(), [0.884, 0.884]
+        >>> teacher = jn.control.ogy(henon, "a", target, max_perturbation=0.05)
+        >>> copy = jn.control.imitate(teacher, key=key)
+        >>> bool(abs(copy([0.89, 0.88]) - teacher([0.89, 0.88])) < 0.005)
+        True
     """
     require_key(key)
     if type(controller) is not OGY:

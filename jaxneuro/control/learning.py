@@ -1,33 +1,33 @@
 """`learn`: a controller trained by differentiating through the closed loop."""
 
-from typing import Any
-
 import jax.numpy as jnp
+import optax
 from jaxtyping import PRNGKeyArray
 
 from jaxneuro.control.linear import OGY
 from jaxneuro.control.ogy import in_float64, linear_law
 from jaxneuro.control.steering_network import Learnt, trained_network
-from jaxneuro.core.arrays import Scalar, cast, is_traced
+from jaxneuro.core.arrays import ArrayLike, Scalar, cast, is_traced
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.execution import run_compiled
-from jaxneuro.maps import trajectory
+from jaxneuro.maps import Orbit, trajectory
+from jaxneuro.maps.map import MapLike
 
 _SAMPLE_STEPS = 20_000
 
 
 def learn(
-    map: Any,
+    map: MapLike,
     parameter: str,
-    target: Any,
+    target: Orbit | ArrayLike,
     *,
     max_perturbation: Scalar,
     key: PRNGKeyArray,
-    x0: Any = None,
+    x0: ArrayLike | None = None,
     units: int = 200,
     horizon: int = 6,
     steps: int = 2000,
-    optimizer: Any = None,
+    optimizer: optax.GradientTransformation | None = None,
     progress: bool = False,
 ) -> Learnt:
     """`ogy`, with an RBF network that has learnt to steer towards the target.
@@ -45,6 +45,15 @@ def learn(
         steps: Steps of the optimiser.
         optimizer: Any optax optimiser; by default Adam, with a cosine decay.
         progress: Show a progress bar.
+
+    Returns:
+        A `Learnt` controller.
+
+    Example:
+        >>> henon, target = jn.maps.OGYHenon(), [0.884, 0.884]
+        >>> brief = {"units": 20, "steps": 10}
+        >>> jn.control.learn(henon, "a", target, max_perturbation=0.05, key=key, **brief).net.units
+        20
     """
     require_key(key)
     linear = linear_law(map, parameter, target, max_perturbation)
@@ -52,7 +61,7 @@ def learn(
     steps = require_count("steps", steps, 1)
 
     def build(linear: OGY) -> Learnt:
-        assert linear.target is not None and linear.units is not None
+        assert linear.map is not None and linear.target is not None and linear.units is not None
         beside = linear.target[0] + 1e-4 * jnp.minimum(linear.radii[0], 1) * linear.units
         run = trajectory(linear.map, beside if x0 is None else x0, _SAMPLE_STEPS, burn_in=200)
         if not is_traced(run) and not run.ok:

@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxneuro.control.controller import Controller, Memory, State, at_phase, inner, perturbed
 from jaxneuro.control.gains import Linearised, lqr_gains, natural_units, ogy_gains, stabilises
@@ -44,7 +44,7 @@ class OGY(Controller):
         p, acts = self.feedback(x)
         return jnp.where(acts, p, 0), memory
 
-    def extended(self, kind: Callable[..., Built], **more: Any) -> Built:
+    def extended(self, kind: Callable[..., Built], **more: PyTree) -> Built:
         """A controller that builds on this one."""
         own = {field.name: getattr(self, field.name) for field in dataclasses.fields(OGY)}
         return kind(**own, **more)

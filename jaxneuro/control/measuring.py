@@ -1,7 +1,7 @@
 """One closed loop with noise, and the measures of its capture and hold."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -94,7 +94,7 @@ class Loop(System):
     ) -> _State:
         x = self.layout.pack(state.x)
         process, measurement, dither = self.noises
-        keys: Any = None if key is None else jax.random.split(key, 3)
+        keys: PyTree = [None] * 3 if key is None else jax.random.split(key, 3)
         seen = x if measurement is None else x + measurement * normal(keys[0], x.shape, x.dtype)
         p, memory = self.controller.act(seen.ravel(), state.memory)
         p = jnp.where(step_number >= self.start, p, 0)
@@ -145,7 +145,7 @@ def _simulate(
     tally = _Tally(nothing, zero, zero, zero)
     first = _State(layout.unpack(x0), loop.controller.start(x0.ravel()), nothing, tally)
     recorded = stored is not None
-    record = recorded and (lambda state: cast((state.x, state.p), stored))
+    record = None if stored is None else lambda state: cast((state.x, state.p), stored)
     key = None if key is None or all(a is None for a in loop.noises) else portable(fast_key(key))
     run = drive(loop, first, steps, key=key, record=record, progress=progress)
     last = layout.pack(run.state.x)

@@ -2,27 +2,34 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from jaxtyping import Array
 
 from jaxneuro.control.linear import OGY, Built, from_linearised, linearise, without_traps
-from jaxneuro.core.arrays import Scalar, as_parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.execution import run_in_precision
-from jaxneuro.maps import DiscreteMap
+from jaxneuro.maps import DiscreteMap, Orbit
 from jaxneuro.maps.cycles import as_guess, confirmed, require_periodic
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.map import MapLike, as_map
 from jaxneuro.maps.seams import found_moduli
 
 
 def ogy(
-    map: Any, parameter: str, target: Any, *, max_perturbation: Scalar, effort: Scalar | None = None
+    map: MapLike,
+    parameter: str,
+    target: Orbit | ArrayLike,
+    *,
+    max_perturbation: Scalar,
+    effort: Scalar | None = None,
 ) -> OGY:
     """Hold a periodic orbit with small changes to one parameter; the gains come from autodiff.
 
     With one unstable direction, each step puts the state on the stable manifold. With several,
     the gains are those of a linear-quadratic regulator (LQR).
+
+    From Ott, Grebogi and Yorke (1990): `p = -(f · J δ) / (f · g)`, where `δ` is the offset from the
+    orbit, `g` the effect of the parameter, and `f` the unstable left eigenvector.
 
     Args:
         map: The map.
@@ -30,6 +37,9 @@ def ogy(
         target: A fixed point, the points of an orbit, or an `Orbit`; three digits are enough.
         max_perturbation: The bound on the perturbation.
         effort: Use LQR in any case, minimising `Σ |offset|² + effort · |effect of p|²`.
+
+    Returns:
+        An `OGY` controller, for `simulate` or to call on a state.
 
     Example:
         >>> from jaxneuro.maps import OGYHenon
@@ -41,9 +51,9 @@ def ogy(
 
 
 def linear_law(
-    map: Any,
+    map: MapLike,
     parameter: str,
-    target: Any,
+    target: Orbit | ArrayLike,
     max_perturbation: Scalar,
     effort: Scalar | None = None,
     alone: bool = False,
@@ -65,6 +75,6 @@ def linear_law(
     return in_float64(build, map, guess, as_parameter(max_perturbation), effort)
 
 
-def in_float64(build: Callable[..., Built], *arguments: Any) -> Built:
+def in_float64(build: Callable[..., Built], *arguments: object) -> Built:
     """Build a controller in float64 and, unless it is traced, let it keep those digits."""
     return run_in_precision(build, *arguments, like=as_parameter(0), blurred=lambda _: True)

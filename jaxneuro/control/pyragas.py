@@ -1,15 +1,14 @@
 """Delayed feedback, which needs neither a model nor the orbit's position."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxneuro.control.controller import Controller, Memory, State, as_target
-from jaxneuro.core.arrays import Scalar, as_parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_count, require_scalars
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps import Orbit
+from jaxneuro.maps.map import MapLike, as_map
 
 
 class Pyragas(Controller):
@@ -31,19 +30,38 @@ class Pyragas(Controller):
 
 
 def pyragas(
-    map: Any,
+    map: MapLike,
     parameter: str,
-    target: Any = None,
+    target: Orbit | ArrayLike | None = None,
     *,
     max_perturbation: Scalar,
     gain: Scalar,
     period: int | None = None,
     coordinate: int = 0,
 ) -> Pyragas:
-    """Feed back the change over one period. It vanishes on any orbit of that period.
+    """Feed back the change over one period, which vanishes on any orbit of that period.
 
-    It cannot hold an orbit with an odd number of real multipliers above 1. The `target` is only
-    for measuring the capture, and gives the default `period`.
+        p = gain · (x[n] - x[n - period])
+
+    From Pyragas (1992). It cannot hold an orbit with an odd number of real multipliers above 1.
+
+    Args:
+        map: The map.
+        parameter: The name of the parameter to perturb.
+        target: An orbit, only for measuring the capture.
+        max_perturbation: The bound, beyond which the perturbation is 0.
+        gain: The factor on the change.
+        period: By default the target's, or else 1.
+        coordinate: The one that is measured.
+
+    Returns:
+        A `Pyragas` controller.
+
+    Example:
+        >>> logistic = jn.maps.Logistic(r=3.2)
+        >>> law = jn.control.pyragas(logistic, "r", 0.6875, max_perturbation=0.5, gain=1.5)
+        >>> bool(jn.control.simulate(logistic, law, 0.65, 200).capture_time < 100)
+        True
     """
     map, target = as_map(map), as_target(target)
     require_scalars(**{parameter: map.get(parameter)}, gain=gain)

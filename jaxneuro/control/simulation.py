@@ -1,6 +1,6 @@
 """Running a closed loop, with noise, and measuring its capture and hold."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from jaxneuro.control.controller import Controller, custom
 from jaxneuro.control.measuring import Loop, Noises, Simulation, simulated
 from jaxneuro.core.arrays import (
+    ArrayLike,
     Scalar,
     as_parameter,
     as_real,
@@ -19,13 +20,13 @@ from jaxneuro.core.arrays import (
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_positive
 from jaxneuro.core.draws import batchable
 from jaxneuro.execution import Job, run_batch, run_compiled, run_recorded
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.map import MapLike, as_map
 
 
 def simulate(
-    map: Any,
-    controller: Any,
-    x0: Any,
+    map: MapLike,
+    controller: Controller | Callable[[Array], ArrayLike] | None,
+    x0: ArrayLike,
     steps: int,
     *,
     start: int | Int[Array, ""] = 0,
@@ -56,6 +57,16 @@ def simulate(
         record: Keep the states and perturbations; without them, memory is constant.
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
+
+    Returns:
+        A `Simulation`, led by an axis of loops if `x0` has one.
+
+    Example:
+        >>> henon, target = jn.maps.OGYHenon(), [0.884, 0.884]
+        >>> law = jn.control.ogy(henon, "a", target, max_perturbation=0.05)
+        >>> run = jn.control.simulate(henon, law, [0.89, 0.88], 50)
+        >>> round(float(run.state[0]), 3)
+        0.884
     """
     require_key(key, optional=True)
     map, x0 = as_map(map), as_real(x0)

@@ -1,20 +1,20 @@
 """Looking ahead, to steer into OGY's region instead of waiting for it."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxneuro.control.controller import Memory, State, at_phase, inner, perturbed
 from jaxneuro.control.linear import OGY
 from jaxneuro.control.ogy import linear_law
-from jaxneuro.core.arrays import Scalar
+from jaxneuro.core.arrays import ArrayLike, Scalar
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.control_flow import if_any, scan
 from jaxneuro.core.numerics import argmin
+from jaxneuro.maps import Orbit
+from jaxneuro.maps.map import MapLike
 from jaxneuro.maps.unpacked import Unpacked
 
 
@@ -65,7 +65,7 @@ class Targeting(Steering):
         assert self.map is not None and self.target is not None
         layout = Unpacked(self.map, x.shape)
 
-        def look(carry: tuple[Any, Array], step: Array) -> tuple[tuple[Any, Array], None]:
+        def look(carry: tuple[PyTree, Array], step: Array) -> tuple[tuple[PyTree, Array], None]:
             parts, best = carry
             miss = self.miss(layout.pack(parts))
             # Later kicks can mend a miss, and the more of them remain, the wider a miss they mend.
@@ -82,9 +82,9 @@ class Targeting(Steering):
 
 
 def targeting(
-    map: Any,
+    map: MapLike,
     parameter: str,
-    target: Any,
+    target: Orbit | ArrayLike,
     *,
     max_perturbation: Scalar,
     kicks: int = 101,
@@ -92,7 +92,24 @@ def targeting(
 ) -> Targeting:
     """`ogy`, but steering towards the target from anywhere on the attractor.
 
-    At each step `kicks` perturbations across the bound are each followed for `horizon` steps.
+    After Shinbrot, Ott, Grebogi and Yorke (1990).
+
+    Args:
+        map: The map.
+        parameter: The name of the parameter to perturb.
+        target: As for `ogy`.
+        max_perturbation: The bound on the perturbation.
+        kicks: Perturbations across the bound to try at each step.
+        horizon: Steps for which each is followed.
+
+    Returns:
+        A `Targeting` controller.
+
+    Example:
+        >>> henon, target = jn.maps.OGYHenon(), [0.884, 0.884]
+        >>> law = jn.control.targeting(henon, "a", target, max_perturbation=0.05)
+        >>> bool(jn.control.simulate(henon, law, [0.1, 0.1], 100).capture_time < 50)
+        True
     """
     counts = {
         "kicks": require_count("kicks", kicks, 2),

@@ -17,11 +17,13 @@ ArrayLike: TypeAlias = Array | np.typing.ArrayLike | Sequence
 Tree = TypeVar("Tree")
 
 
-def as_real(value: ArrayLike) -> Any:
+def as_real(value: ArrayLike) -> Array:
     """Return `value` as a float array, keeping float32 where the caller chose it.
 
     Anything that is not yet a JAX array stays in NumPy, so no digit is lost before the
     computation's precision is known. Half precision is widened, and a masked entry becomes NaN.
+
+    The type says `Array` for both, since they are used alike.
     """
     if isinstance(value, jax.Array):
         _require_real(value)
@@ -31,14 +33,14 @@ def as_real(value: ArrayLike) -> Any:
         return as_real(jnp.asarray(value))
     array = np.asarray(unmasked(value))
     _require_real(array)
-    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)  # type: ignore[return-value]
 
 
-def unmasked(value: ArrayLike) -> Any:
+def unmasked(value: ArrayLike) -> ArrayLike:
     """`value` with NaN for each masked entry, which `np.asarray` would silently expose."""
     if isinstance(value, list | tuple) and any(map(_has_mask, value)):
         return [unmasked(row) for row in value]
-    return np.where(value.mask, np.nan, value.data) if _has_mask(value) else value
+    return np.where(np.ma.getmask(value), np.nan, np.asarray(value)) if _has_mask(value) else value
 
 
 def _has_mask(value: ArrayLike) -> bool:
@@ -55,14 +57,30 @@ def _require_real(array: Numbers) -> None:
         raise ValueError(f"Expected real numbers, not {array.dtype}: {remedy}.")
 
 
-def as_parameter(value: ArrayLike) -> Any:
+def as_parameter(value: ArrayLike) -> Array:
     """Like `as_real`, but `1.0`, `2` and `np.float32(3)` all get the same type."""
     real = as_real(value)
     return real if isinstance(real, jax.Array) else real.astype(np.float64, copy=False)
 
 
 def parameter(default: float | None = None, **options: Any) -> Any:
-    """Declare a module's field as a real number to sweep and differentiate."""
+    """Declare a module's field as a real number to sweep and differentiate.
+
+    Args:
+        default: Its value if none is given.
+        options: For `equinox.field`.
+
+    Returns:
+        The field. Whatever real number it is given becomes an array of one type.
+
+    Example:
+        >>> class Decay(jn.System):
+        ...     rate: float = jn.parameter(0.5)
+        ...     def step(self, x):
+        ...         return self.rate * x
+        >>> float(jax.grad(lambda r: jn.run(Decay(r), 1.0, 2).state)(3.0))
+        6.0
+    """
     if default is not None:
         options["default"] = default
     return eqx.field(converter=as_parameter, **options)

@@ -5,6 +5,7 @@ closed.
 """
 
 import math
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ import numpy as np
 from jax.extend.random import define_prng_impl
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
+
+Key = TypeVar("Key", bound=PRNGKeyArray | None)
 
 
 def uniform(
@@ -31,13 +34,13 @@ def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:
     return jax.random.wrap_key_data(jax.random.bits(key, (1,), jnp.uint32), impl="philox2x32")
 
 
-def batchable(key: PRNGKeyArray | None) -> PRNGKeyArray | None:
+def batchable(key: Key) -> Key:
     """A key whose draws `vmap` leaves as they are: under it, `rbg` reads only the first key."""
     if key is None or "rbg" not in str(jax.random.key_impl(key)):
         return key
     words = jax.random.key_data(key)
     mixed = jax.random.wrap_key_data(words[:2], impl="threefry2x32")
-    return jax.random.fold_in(jax.random.fold_in(mixed, words[2]), words[3])
+    return jax.random.fold_in(jax.random.fold_in(mixed, words[2]), words[3])  # type: ignore[return-value]
 
 
 def portable(key: PRNGKeyArray) -> PRNGKeyArray:

@@ -109,7 +109,8 @@ class Watching(System):
 
         held = crossings.before, crossings.after, crossings.step_number, crossings.fraction
         rows = jax.tree.map(noted, held, (before, after, step_number, fraction))
-        return Watched(after, Crossings(*rows, found=crossings.found + crossed.astype(jnp.int32)))
+        found = crossings.found + crossed.astype(jnp.int32)
+        return Watched(after, Crossings(*rows, found))  # type: ignore[call-arg]
 
     def done(self, watched: Watched) -> Bool[Array, ""]:
         return (watched.crossings.found >= self.event.count) | self.system.done(watched.state)

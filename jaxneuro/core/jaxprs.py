@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
-from jax.extend.core import JaxprEqn
 from jaxtyping import Array
 
 Jaxpr: TypeAlias = Any  # open or closed: JAX has two classes for them up to 0.10, and one later
+Equation: TypeAlias = Any  # JAX types its variables too loosely to show their shapes
 Replacement: TypeAlias = Callable[..., Sequence[Array]]
 
 
@@ -21,7 +21,7 @@ def evaluate(program: Jaxpr, *inputs: Array) -> list[Array]:
     return jax.core.eval_jaxpr(opened(program), getattr(program, "consts", ()), *inputs)
 
 
-def applied(equation: JaxprEqn, *inputs: Array) -> list[Array]:
+def applied(equation: Equation, *inputs: Array) -> list[Array]:
     """The results of one operation on these inputs."""
     primitive = equation.primitive
     with equation.ctx.manager:
@@ -29,7 +29,7 @@ def applied(equation: JaxprEqn, *inputs: Array) -> list[Array]:
     return results if primitive.multiple_results else [results]
 
 
-def scan_layout(equation: JaxprEqn) -> tuple[int, int]:
+def scan_layout(equation: Equation) -> tuple[int, int]:
     """How many of a scan's inputs are constants, and how many of the next are its carry."""
     body = opened(equation.params["jaxpr"])
 
@@ -40,7 +40,7 @@ def scan_layout(equation: JaxprEqn) -> tuple[int, int]:
     return unstacked(equation.invars, body.invars) - carried, carried
 
 
-def rewritten(program: Jaxpr, replace: Callable[[JaxprEqn], Replacement | None]) -> Jaxpr:
+def rewritten(program: Jaxpr, replace: Callable[[Equation], Replacement | None]) -> Jaxpr:
     """The program with `replace(equation)` in place of each operation for which it is not `None`.
 
     A part in which nothing changes stays the same object, so JAX's caches still know it.
@@ -62,7 +62,7 @@ def rewritten(program: Jaxpr, replace: Callable[[JaxprEqn], Replacement | None])
             )
         return seen[id(value)]
 
-    def changed(equation: JaxprEqn) -> JaxprEqn:
+    def changed(equation: Equation) -> Equation:
         if (fn := replace(equation)) is not None:
             (call,) = jax.make_jaxpr(jax.jit(fn))(*(var.aval for var in equation.invars)).eqns
             return call.replace(invars=equation.invars, outvars=equation.outvars)

@@ -11,7 +11,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 
 @functools.cache
-def _sine_coefficients(terms: int) -> list[float]:
+def _sine_coefficients(terms: int) -> list:
     """sin(2πq) / q in powers of q², for |q| ≤ ¼: Taylor's series, shortened by Chebyshev's."""
     taylor = [(-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(14)]
     chebyshev = Polynomial(taylor).convert(kind=Chebyshev, domain=[0, 1 / 16])

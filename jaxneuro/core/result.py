@@ -33,7 +33,16 @@ def status_where(ok: Array, failure: Status = Status.DIVERGED) -> Int[Array, "*r
 
 
 class Result(Module):
-    """A pytree of outcomes with a `status` for each run."""
+    """A pytree of outcomes with a `status` for each run.
+
+    Attributes:
+        status: A `Status` for each run.
+
+    Example:
+        >>> result = jn.run(lambda x: x * x, 1e30, 30)
+        >>> bool(result.ok), jn.Status(int(result.status)).name
+        (False, 'DIVERGED')
+    """
 
     status: Int[Array, "*runs"] = eqx.field(kw_only=True)
     codes: ClassVar[dict[str, type[enum.IntEnum]]] = {"status": Status}

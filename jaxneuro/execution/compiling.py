@@ -26,7 +26,7 @@ def run_compiled(fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     interrupted. `fn` itself is ours, and is known by its identity.
     """
     call = fn, guarded(arguments)
-    if not is_plain_call() or jax.config.jax_disable_jit:
+    if not is_plain_call() or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
         outputs, outcome = _nested(*split(unsharded(on_device(call))))
     else:
         with without_a_mesh():
@@ -45,7 +45,7 @@ def _nested(arrays: list[Array], call: Form) -> tuple[list[Array], Form]:
 @functools.lru_cache(maxsize=256)
 def compiled(call: Form) -> tuple[Callable[..., list[Array]], Form]:
     """The program for `(fn, arguments)` of this form, from arrays to arrays; and its outcome's."""
-    trace = jax.make_jaxpr(_nested.__wrapped__, return_shape=True)  # type: ignore[attr-defined]
+    trace = jax.make_jaxpr(_nested.__wrapped__, return_shape=True)  # type: ignore[attr-defined, call-overload]
     program, (_, outcome) = trace(call.types, call)
     device = current_device()
     return staged(in_small_batches(program) if device.is_cpu else program, device), outcome

@@ -8,7 +8,7 @@ import jax
 
 from jaxneuro.core.machine import usable_cores
 
-_CPU_OPTIONS = {
+_CPU_OPTIONS: dict = {
     "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits unless told otherwise
     # The cores already have a chunk each; sharing one step among them costs more than it gains.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,
@@ -45,7 +45,7 @@ class Device:
         return usable_cores() if self.is_cpu else 1
 
     @functools.cached_property
-    def compiler_options(self) -> dict[str, int]:
+    def compiler_options(self) -> dict:
         """Those that this XLA knows: they only tune, and come and go between its releases."""
         known, trivial = {}, jax.jit(lambda: 0).lower()
         for name, value in _CPU_OPTIONS.items() if self.is_cpu else ():

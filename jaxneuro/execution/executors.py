@@ -39,7 +39,7 @@ class Threads(Executor):
     workers: int
 
     def run(self, task: Task, arrays: Sequence[Array], firsts: list[int], take: Take) -> None:
-        device, waiting = jax.config.jax_default_device, iter(firsts)
+        device, waiting = jax.default_device.value, iter(firsts)
 
         def work() -> None:
             with jax.default_device(device):  # the setting is local to a thread

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jax.extend.core import JaxprEqn, Literal, Var, jaxprs_in_params
+from jax.extend.core import Literal, Var, jaxprs_in_params
 from jaxtyping import ArrayLike
 
 from jaxneuro.core.arrays import size_in_bytes
-from jaxneuro.core.jaxprs import Jaxpr, opened, scan_layout
+from jaxneuro.core.jaxprs import Equation, Jaxpr, opened, scan_layout
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.lapack import is_lapack, work_for_each_matrix
 
@@ -39,7 +39,7 @@ def footprint(program: Jaxpr) -> Footprint:
 
 def _operations(
     jaxpr: Jaxpr, own: set[Var], in_loop: bool
-) -> Iterator[tuple[JaxprEqn, bool, bool]]:
+) -> Iterator[tuple[Equation, bool, bool]]:
     """Each operation, whether a loop repeats it, and whether it depends on the `own` variables."""
     for equation in jaxpr.eqns:
         name, bodies = equation.primitive.name, list(jaxprs_in_params(equation.params))
@@ -60,7 +60,7 @@ def _operations(
             yield equation, in_loop and not bodies, depends
 
 
-def duration(equation: JaxprEqn, device: Device) -> float:
+def duration(equation: Equation, device: Device) -> float:
     """A rough guess at an operation's seconds, if every branch is its longest.
 
     A `while` counts as one turn, since nothing shows how many it takes.

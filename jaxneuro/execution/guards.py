@@ -101,15 +101,15 @@ def unguarded(tree: Tree) -> Tree:
 
 def _guard(node: PyTree) -> PyTree:
     if _hides_code(node):
-        cls = type(node)
+        cls: PyTree = type(node)
         is_new = _users_methods(cls) and not hasattr(cls, "_unguarded")
         return _rebuilt(node, _version_of(cls, cls).subclass if is_new else cls, guarded)
     if isinstance(node, _Guarded | type) or not callable(node):
         return node
-    inner = node.func if isinstance(node, functools.partial) else node
+    inner: PyTree = node.func if isinstance(node, functools.partial) else node
     if inner is node and not _is_users(node):
         return node
-    return _Guarded(node, _version_of(node, getattr(inner, "__code__", type(inner))))
+    return _Guarded(node, _version_of(node, getattr(inner, "__code__", type(inner))))  # type: ignore[arg-type]
 
 
 def _version_of(own: Callable, code: Hashable) -> _Version:

@@ -8,10 +8,9 @@ import math
 
 import jax
 from jax import lax
-from jax.extend.core import JaxprEqn
 from jaxtyping import Array
 
-from jaxneuro.core.jaxprs import Jaxpr, Replacement, applied, rewritten
+from jaxneuro.core.jaxprs import Equation, Jaxpr, Replacement, applied, rewritten
 
 _SHARED_WORK = 200_000  # jaxlib's threshold, in multiplications
 # At least what jaxlib counts for a real matrix, as a multiple of rows × columns × the shorter side.
@@ -20,12 +19,12 @@ _WEIGHTS |= dict.fromkeys(["geqrf", "geqp3", "householder_product", "qr", "ormqr
 _WEIGHTS |= dict.fromkeys(["eig", "eigh", "hessenberg", "schur", "svd", "tridiagonal"], 30)
 
 
-def is_lapack(equation: JaxprEqn) -> bool:
+def is_lapack(equation: Equation) -> bool:
     """Whether the CPU hands this operation to LAPACK."""
     return equation.primitive.name in _WEIGHTS
 
 
-def work_for_each_matrix(equation: JaxprEqn) -> int:
+def work_for_each_matrix(equation: Equation) -> int:
     """A generous count of an operation's multiplications."""
     first = equation.invars[0].aval
     entries = max(math.prod(var.aval.shape[first.ndim - 2 :]) for var in equation.invars)
@@ -39,7 +38,7 @@ def in_small_batches(program: Jaxpr) -> Jaxpr:
         return rewritten(program, _as_a_loop)
 
 
-def _as_a_loop(equation: JaxprEqn) -> Replacement | None:
+def _as_a_loop(equation: Equation) -> Replacement | None:
     if not is_lapack(equation):
         return None
     batch = equation.invars[0].aval.shape[:-2]

@@ -36,4 +36,4 @@ def _whole(leaf: PyTree) -> PyTree:
     with jax.core.eval_context(), without_a_mesh(), jax.enable_x64(True):
         whole = jax.device_put(to_host(leaf))  # through the host, so that it is tied to no device
         is_key = whole.dtype != leaf.dtype
-        return jax.random.wrap_key_data(whole, dtype=leaf.dtype) if is_key else whole
+        return jax.random.wrap_key_data(whole, dtype=leaf.dtype) if is_key else whole  # type: ignore[arg-type]

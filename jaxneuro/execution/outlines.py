@@ -7,6 +7,7 @@ from pathlib import Path
 import jax
 import jax.extend.core as jax_core
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxneuro.core.arrays import to_host
 from jaxneuro.core.jaxprs import Jaxpr, opened
@@ -72,7 +73,7 @@ def _setting(value: object, owner: object) -> Hashable:
     return Same(owner) if unseen or not isinstance(value, Hashable) else value
 
 
-def _constant(value: object) -> Hashable:
+def _constant(value: PyTree) -> Hashable:
     if isinstance(value, jax.core.Tracer):
         return object()  # it belongs to one trace, and equals nothing
     if isinstance(value, jax.Array) and value.size > _LARGEST_HASHED:

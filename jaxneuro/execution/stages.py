@@ -16,11 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal, Var
-from jaxtyping import Array
+from jax.extend.core import Literal, Var
+from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.jaxprs import Jaxpr, evaluate, opened, scan_layout
+from jaxneuro.core.jaxprs import Equation, Jaxpr, evaluate, opened, scan_layout
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.footprint import duration
 
@@ -54,10 +54,10 @@ class _Stager:
         self._device = device
         self._jit = functools.partial(jax.jit, compiler_options=device.compiler_options)
 
-    def seconds(self, *equations: JaxprEqn) -> float:
+    def seconds(self, *equations: Equation) -> float:
         return sum(duration(equation, self._device) for equation in equations)
 
-    def is_long(self, equation: JaxprEqn) -> bool:
+    def is_long(self, equation: Equation) -> bool:
         divisible = equation.primitive.name in (*_CALLS, "scan", "while", "cond")
         return divisible and self.seconds(equation) > LONGEST_UNBROKEN
 
@@ -90,12 +90,10 @@ class _Stager:
         def run(*arguments: Array) -> list[Array]:
             values = known | dict(zip(inputs, arguments, strict=True))
 
-            def read(var: Var | Literal) -> Array:
-                return (
-                    jnp.asarray(var.val, var.aval.dtype)
-                    if isinstance(var, Literal)
-                    else values[var]
-                )
+            def read(var: PyTree) -> Array:
+                if isinstance(var, Literal):
+                    return jnp.asarray(var.val, var.aval.dtype)  # type: ignore[attr-defined]
+                return values[var]
 
             for stage, reads, writes, needed in reversed(stages):
                 values.update(zip(writes, stage(*map(read, reads)), strict=True))
@@ -112,8 +110,8 @@ class _Stager:
             jaxpr = opened(program)
             names = dict(zip(jaxpr.invars, inputs, strict=True))
             for var, value in zip(jaxpr.constvars, getattr(program, "consts", ()), strict=True):
-                names[var] = Var(var.aval)
-                known[names[var]] = value
+                names[var] = constant = Var(var.aval)
+                known[constant] = value
 
             def renamed(variables: Sequence[Var | Literal]) -> list[Var | Literal]:
                 return [var if isinstance(var, Literal) else names[var] for var in variables]
@@ -131,7 +129,7 @@ class _Stager:
         inputs = list(opened(program).invars)
         return equations, inputs, visit(program, inputs)
 
-    def _operation(self, equation: JaxprEqn) -> Stage:
+    def _operation(self, equation: Equation) -> Stage:
         if equation.primitive.name == "scan":
             return self._scan(equation)
         if equation.primitive.name == "cond":
@@ -150,7 +148,7 @@ class _Stager:
 
         return loop
 
-    def _scan(self, equation: JaxprEqn) -> Stage:
+    def _scan(self, equation: Equation) -> Stage:
         body, length = equation.params["jaxpr"], equation.params["length"]
         shared, carried = scan_layout(equation)
 

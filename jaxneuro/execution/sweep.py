@@ -56,7 +56,11 @@ class Sweep(Result):
     coords: dict[str, Numbers]
 
     def to_xarray(self) -> "xarray.DataArray | xarray.Dataset":
-        """A `DataArray` if the function returned one array, else a `Dataset`."""
+        """Label the values with the grid. This needs the `xarray` extra.
+
+        Returns:
+            A `DataArray` if the function returned one array, else a `Dataset`.
+        """
         import xarray
 
         taken = set(self.dims)
@@ -116,6 +120,9 @@ def sweep(
         progress: Show a progress bar.
         checkpoint: A folder in which finished chunks are kept, and from which the same call
             resumes. A sweep with another grid, key or function is refused.
+
+    Returns:
+        A `Sweep`, whose `values` are what `fn` returned, each array led by the grid's axes.
 
     Example:
         >>> sweep(lambda a, b: a * b, {"a": [1, 2], "b": [10, 20, 30]}).values.tolist()
@@ -212,7 +219,7 @@ def _as_axis(name: str, values: ArrayLike) -> Numbers:
 class _Points(Job):
     fn: Callable[..., PyTree]
     names: tuple[str, ...] = eqx.field(static=True)
-    axes: tuple[Array, ...]
+    axes: tuple[Numbers, ...]
     key: PRNGKeyArray | None
     repeats: int
 
@@ -221,7 +228,7 @@ class _Points(Job):
         arguments, rest = {}, point
         for name, axis in reversed(list(zip(self.names, self.axes, strict=True))):
             rest, position = jnp.divmod(rest, len(axis))
-            arguments[name] = axis[position]
+            arguments[name] = jnp.asarray(axis)[position]
         if self.key is not None:
             arguments["key"] = jax.random.fold_in(jax.random.fold_in(self.key, point), repeat)
         return _evaluate(self.fn, arguments)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.loop import repeat
@@ -43,11 +42,11 @@ class Composition(eqx.Module):
         """The max or min."""
         return larger(a, b) if self.dual == self.residual else smaller(a, b)
 
-    def prepare(self, a: Array) -> Any:
+    def prepare(self, a: Array) -> PyTree:
         """A block of the left matrix, in the form that `connect` takes."""
         return self.tnorm.premise(a) if self.residual and not self.dual else a
 
-    def connect(self, a: Any, b: Array) -> Array:
+    def connect(self, a: Array, b: Array) -> Array:
         """The connective."""
         if self.residual:
             return (self.tnorm.coimplication if self.dual else self.tnorm.conclude)(a, b)

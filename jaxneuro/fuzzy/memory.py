@@ -2,14 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxneuro.core.arrays import on_device
+from jaxneuro.core.arrays import ArrayLike, on_device
 from jaxneuro.core.checks import require_memory
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.system import System
@@ -18,7 +17,7 @@ from jaxneuro.execution.run import run
 from jaxneuro.fuzzy.composition import Composition
 from jaxneuro.fuzzy.patterns import as_rows, as_stack, memberships
 from jaxneuro.fuzzy.products import WORTH_THREADS, compose
-from jaxneuro.fuzzy.tnorms import TNorm, Zadeh, as_tnorm
+from jaxneuro.fuzzy.tnorms import TNorm, TNormLike, Zadeh, as_tnorm
 
 
 class Settled(Result):
@@ -37,6 +36,17 @@ class Memory(System):
     """`x'[j] = max(threshold[j], max_i T(x[i], weights[i, j]))`; if `dual`, with min and S.
 
     `store` learns one from patterns; any weights and thresholds in [0, 1] can also be given.
+
+    Args:
+        weights: From each neuron to each, in [0, 1].
+        threshold: One for each neuron, in [0, 1].
+        tnorm: As for `store`.
+        dual: Use min and S.
+        shape: That of a pattern; by default, a vector.
+
+    Example:
+        >>> jn.fuzzy.Memory([[1, 0.5], [0, 1]], [0, 0]).recall([1, 0]).tolist()
+        [1.0, 0.5]
     """
 
     weights: Float[Array, "n n"]
@@ -47,9 +57,9 @@ class Memory(System):
 
     def __init__(
         self,
-        weights: Any,
-        threshold: Any,
-        tnorm: Any = "product",
+        weights: ArrayLike,
+        threshold: ArrayLike,
+        tnorm: TNormLike = "product",
         dual: bool = False,
         shape: tuple[int, ...] | None = None,
     ) -> None:
@@ -65,17 +75,21 @@ class Memory(System):
         if isinstance(self.tnorm, Zadeh):
             raise ValueError("Zadeh is no t-norm: it serves fuzzy.projection only.")
 
-    def recall(self, x: Any) -> Array:
-        """One step from a pattern, or from each of a batch. A stored memory needs no more."""
+    def recall(self, x: ArrayLike) -> Array:
+        """One step from a pattern, or from each of a batch. A stored memory needs no more.
+
+        Returns:
+            The outputs, in the shape of `x`.
+        """
         rows, shape = as_rows("x", x, self.shape)
         rule = Composition(self.tnorm, self.dual, residual=False)
         return compose(rule, rows, self.weights, self.threshold).reshape(shape)
 
-    def step(self, x: Any) -> Array:
+    def step(self, x: ArrayLike) -> Array:
         return self.recall(x)
 
-    def add(self, patterns: Any) -> "Memory":
-        """The memory that would have been learnt with these patterns too."""
+    def add(self, patterns: ArrayLike) -> "Memory":
+        """Return the memory that would have been learnt with these patterns too."""
         rows, _ = as_rows("patterns", patterns, self.shape)
         new, join = (
             store(rows, self.tnorm, dual=self.dual),
@@ -84,8 +98,16 @@ class Memory(System):
         weights, threshold = join(self.weights, new.weights), join(self.threshold, new.threshold)
         return dataclasses.replace(self, weights=weights, threshold=threshold)
 
-    def settle(self, x: Any, max_steps: int = 1000) -> Settled:
-        """Step until nothing changes beyond rounding. Weights that were not learnt may cycle."""
+    def settle(self, x: ArrayLike, max_steps: int = 1000) -> Settled:
+        """Step until nothing changes beyond rounding. Weights that were not learnt may cycle.
+
+        Args:
+            x: A pattern, or a batch.
+            max_steps: The most steps to take.
+
+        Returns:
+            `Settled`, with the last `state` and the `steps` that changed it.
+        """
         rows, shape = as_rows("x", x, self.shape)
         start = rows, np.zeros(len(rows), np.int32), np.ones(len(rows), bool)
         state, steps, moving = run(_Settling(self), start, max_steps + 1, record=False).state
@@ -94,16 +116,22 @@ class Memory(System):
         return Settled(state.reshape(shape), steps.reshape(batch), status=status)
 
 
-def store(patterns: Any, tnorm: Any = "product", *, dual: bool = False) -> Memory:
+def store(patterns: ArrayLike, tnorm: TNormLike = "product", *, dual: bool = False) -> Memory:
     """Learn the largest weights and thresholds that keep every pattern fixed.
 
     Recall never lowers a value, so the memory repairs erosive noise (values that fell). Its
     `dual` repairs dilative noise, and `projection` repairs both.
 
+    `weights[i, j] = min_k R(x[k, i], x[k, j])` and `threshold[j] = min_k x[k, j]`, from Liu and Xu
+    (2014).
+
     Args:
         patterns: One to a row, or a stack of pictures, with values in [0, 1].
         tnorm: `"product"`, `"godel"`, `"lukasiewicz"`, a `TNorm`, or a function of two arrays.
         dual: Build the min-S memory.
+
+    Returns:
+        The `Memory`.
 
     Example:
         >>> store([[0.5, 1.0, 0.25]]).recall([0.0, 1.0, 0.0]).tolist()

@@ -1,18 +1,16 @@
 """Projection memories (Valle and Santos), which keep the patterns instead of n × n weights."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import on_device
+from jaxneuro.core.arrays import ArrayLike, on_device
 from jaxneuro.core.module import Module
 from jaxneuro.fuzzy.composition import Composition
 from jaxneuro.fuzzy.patterns import as_rows, as_stack
 from jaxneuro.fuzzy.products import compose
-from jaxneuro.fuzzy.tnorms import TNorm, Zadeh, as_tnorm
+from jaxneuro.fuzzy.tnorms import TNorm, TNormLike, Zadeh, as_tnorm
 
 
 class Projection(Module):
@@ -24,7 +22,7 @@ class Projection(Module):
     mask: bool = eqx.field(static=True)
     shape: tuple[int, ...] = eqx.field(static=True)
 
-    def recall(self, x: Any) -> Array:
+    def recall(self, x: ArrayLike) -> Array:
         """The output for a pattern, or for each of a batch."""
         rows, shape = as_rows("x", x, self.shape)
         rows, combine = on_device(rows), Composition(self.tnorm, self.dual, residual=False)
@@ -33,16 +31,18 @@ class Projection(Module):
         shares = compose(Composition(self.tnorm, self.dual, residual=True), self.patterns, rows.T)
         return compose(combine, shares.T, self.patterns).reshape(shape)
 
-    def add(self, patterns: Any) -> "Projection":
+    def add(self, patterns: ArrayLike) -> "Projection":
         """The memory with these patterns too."""
         rows = on_device(as_rows("patterns", patterns, self.shape)[0])
         return eqx.tree_at(lambda m: m.patterns, self, jnp.concatenate([self.patterns, rows]))
 
 
 def projection(
-    patterns: Any, tnorm: Any = None, *, dual: bool = False, mask: bool = True
+    patterns: ArrayLike, tnorm: TNormLike | None = None, *, dual: bool = False, mask: bool = True
 ) -> Projection:
     """A memory that repairs dilative noise (erosive, if `dual`) and, with masking, any noise.
+
+    After Valle and Santos.
 
     Args:
         patterns: One to a row, or a stack of pictures, with values in [0, 1].
@@ -50,6 +50,9 @@ def projection(
         dual: Recall the smallest min-S combination that lies over the input.
         mask: First raise the input (lower it, if `dual`) to the pattern most like it. That
             choice is a nearest-neighbour search, and does most of the work under mixed noise.
+
+    Returns:
+        The `Projection` memory.
 
     Example:
         >>> projection([[0.0, 1.0, 0.5], [1.0, 0.0, 0.25]]).recall([0.25, 0.75, 0.5]).tolist()

@@ -2,13 +2,13 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_choice, require_positive, require_scalars
@@ -30,26 +30,26 @@ class TNorm(Module):
     """A fuzzy "and" on [0, 1], applied elementwise."""
 
     @abc.abstractmethod
-    def __call__(self, a: Any, b: Any) -> Array:
+    def __call__(self, a: Array, b: Array) -> Array:
         """`T(a, b)`."""
 
     @abc.abstractmethod
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         """`R(a, b)`, the largest `z` with `T(a, z) <= b`."""
 
-    def premise(self, a: Any) -> Any:
+    def premise(self, a: Array) -> PyTree:
         """The part of `R(a, b)` that depends on `a` alone, to be computed once for many `b`."""
         return a
 
-    def conclude(self, premise: Any, b: Any) -> Array:
+    def conclude(self, premise: PyTree, b: Array) -> Array:
         """`R(a, b)`, given `premise(a)`."""
         return self.implication(premise, b)
 
-    def conorm(self, a: Any, b: Any) -> Array:
+    def conorm(self, a: Array, b: Array) -> Array:
         """`S(a, b)`, the dual "or"."""
         return 1 - self(1 - a, 1 - b)
 
-    def coimplication(self, a: Any, b: Any) -> Array:
+    def coimplication(self, a: Array, b: Array) -> Array:
         """The smallest `z` with `S(a, z) >= b`."""
         return 1 - self.implication(1 - a, 1 - b)
 
@@ -59,34 +59,44 @@ class TNorm(Module):
 
 
 class Godel(TNorm):
-    """`min(a, b)`. It only ever copies values, so its memories are exact to the bit."""
+    """`min(a, b)`. It only ever copies values, so its memories are exact to the bit.
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    Example:
+        >>> float(jn.fuzzy.Godel()(0.5, 0.75))
+        0.5
+    """
+
+    def __call__(self, a: Array, b: Array) -> Array:
         return smaller(a, b)
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         return jnp.where(a <= b, 1, b)
 
-    def conorm(self, a: Any, b: Any) -> Array:
+    def conorm(self, a: Array, b: Array) -> Array:
         return larger(a, b)
 
-    def coimplication(self, a: Any, b: Any) -> Array:
+    def coimplication(self, a: Array, b: Array) -> Array:
         return jnp.where(a >= b, 0, b)
 
 
 class Product(TNorm):
-    """`a b`."""
+    """`a b`.
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    Example:
+        >>> float(jn.fuzzy.Product()(0.5, 0.75))
+        0.375
+    """
+
+    def __call__(self, a: Array, b: Array) -> Array:
         return jnp.multiply(a, b)
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         return self.conclude(self.premise(a), b)
 
-    def premise(self, a: Any) -> Any:
+    def premise(self, a: Array) -> PyTree:
         return a, 1 / jnp.where(a > 0, a, 1)
 
-    def conclude(self, premise: Any, b: Any) -> Array:
+    def conclude(self, premise: PyTree, b: Array) -> Array:
         a, reciprocal = premise
         return jnp.where(a <= b, 1, b * reciprocal)
 
@@ -95,13 +105,18 @@ class Product(TNorm):
 
 
 class Lukasiewicz(TNorm):
-    """`max(a + b - 1, 0)`."""
+    """`max(a + b - 1, 0)`.
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    Example:
+        >>> float(jn.fuzzy.Lukasiewicz()(0.5, 0.75))
+        0.25
+    """
+
+    def __call__(self, a: Array, b: Array) -> Array:
         total = a - 1 + b
         return jnp.where(total > 0, total, 0)
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         return jnp.where(a <= b, 1, 1 - a + b)
 
     def amplification(self, floor: Array, gamma: Array) -> Array:
@@ -109,7 +124,12 @@ class Lukasiewicz(TNorm):
 
 
 class Hamacher(TNorm):
-    """`a b / (p + (1 - p)(a + b - a b))` for `p > 0`: the product at 1, Einstein's at 2."""
+    """`a b / (p + (1 - p)(a + b - a b))` for `p > 0`: the product at 1, Einstein's at 2.
+
+    Example:
+        >>> float(jn.fuzzy.Hamacher(1)(0.5, 0.75))
+        0.375
+    """
 
     p: Scalar = parameter(1.0)
 
@@ -117,11 +137,11 @@ class Hamacher(TNorm):
         require_scalars(p=self.p)
         require_positive("p", self.p)
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    def __call__(self, a: Array, b: Array) -> Array:
         either = a + b - a * b
         return jnp.divide(a * b, either + self.p * (1 - a) * (1 - b))
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         held, slack = a <= b, self.p * (1 - a)
         return jnp.where(held, 1, b * (a + slack) / jnp.where(held, 1, a - b + b * (a + slack)))
 
@@ -133,15 +153,24 @@ class Hamacher(TNorm):
 
 
 class Custom(TNorm):
-    """Your own left-continuous t-norm. Without `residuum`, bisection finds its implication."""
+    """Your own left-continuous t-norm. Without `residuum`, bisection finds its implication.
+
+    Args:
+        fn: `T(a, b)`, elementwise.
+        residuum: `R(a, b)`, the largest `z` with `T(a, z) <= b`.
+
+    Example:
+        >>> round(float(jn.fuzzy.Custom(jnp.multiply).implication(0.5, 0.25)), 5)
+        0.5
+    """
 
     fn: Callable[[Array, Array], Array] = eqx.field(static=True)
     residuum: Callable[[Array, Array], Array] | None = eqx.field(default=None, static=True)
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    def __call__(self, a: Array, b: Array) -> Array:
         return self.fn(a, b)
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         if self.residuum is not None:
             return self.residuum(a, b)
         a, b = jnp.broadcast_arrays(a, b)
@@ -160,18 +189,20 @@ class Custom(TNorm):
 class Zadeh(TNorm):
     """Crisp inclusion and its adjoint, which is no t-norm: it serves projection memories only."""
 
-    def __call__(self, a: Any, b: Any) -> Array:
+    def __call__(self, a: Array, b: Array) -> Array:
         return jnp.where(a >= 1, b, 0)
 
-    def implication(self, a: Any, b: Any) -> Array:
+    def implication(self, a: Array, b: Array) -> Array:
         return jnp.asarray(a <= b, jnp.result_type(a, b))
 
-    def conorm(self, a: Any, b: Any) -> Array:
+    def conorm(self, a: Array, b: Array) -> Array:
         return jnp.where(a <= 0, b, 1)
 
-    def coimplication(self, a: Any, b: Any) -> Array:
+    def coimplication(self, a: Array, b: Array) -> Array:
         return jnp.asarray(a < b, jnp.result_type(a, b))
 
+
+TNormLike: TypeAlias = TNorm | str | Callable[[Array, Array], Array]
 
 _NAMED: dict[str, Callable[[], TNorm]] = {
     "godel": Godel,
@@ -180,7 +211,7 @@ _NAMED: dict[str, Callable[[], TNorm]] = {
 }
 
 
-def as_tnorm(tnorm: Any) -> TNorm:
+def as_tnorm(tnorm: TNormLike) -> TNorm:
     """A t-norm from its name, or from a function of two arrays."""
     if isinstance(tnorm, TNorm):
         return tnorm

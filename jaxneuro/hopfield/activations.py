@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import Scalar, as_real, cast, parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import cos_turns, sigmoid, sin_turns
@@ -16,7 +16,15 @@ Activation: TypeAlias = Callable[[Array], Array]
 
 
 class Sigmoid(Module):
-    """The classic activation, `v = sigmoid(u / mu0)`."""
+    """The classic activation, `v = sigmoid(u / mu0)`.
+
+    Args:
+        mu0: The width of the rise.
+
+    Example:
+        >>> float(jn.hopfield.Sigmoid()(0.0))
+        0.5
+    """
 
     mu0: Scalar = parameter(1.0)
 
@@ -24,7 +32,7 @@ class Sigmoid(Module):
         require_scalars(**vars(self))
         require_positive("mu0", self.mu0)
 
-    def __call__(self, u: Any) -> Float[Array, "*shape"]:
+    def __call__(self, u: ArrayLike) -> Float[Array, "*shape"]:
         u = jnp.asarray(as_real(u))
         return sigmoid(u * (1 / jnp.asarray(self.mu0, u.dtype)))
 
@@ -34,6 +42,13 @@ class Fourier(Sigmoid):
 
     From Xu, He and Zhang (2008), who print the amplitudes as omega. The defaults are their
     small ripples, which help on the ten cities.
+
+    Args:
+        mu0: The width of the sigmoid's rise.
+        mu1: The cosine's frequency.
+        mu2: The sine's.
+        alpha1: The cosine's amplitude.
+        alpha2: The sine's.
 
     Example:
         >>> round(float(Fourier(alpha1=0.1)(0.0)), 6)
@@ -45,7 +60,7 @@ class Fourier(Sigmoid):
     alpha1: Scalar = parameter(0.02)
     alpha2: Scalar = parameter(0.02)
 
-    def __call__(self, u: Any) -> Float[Array, "*shape"]:
+    def __call__(self, u: ArrayLike) -> Float[Array, "*shape"]:
         u = jnp.asarray(as_real(u))
         own = cast(self, u.dtype)
         cosine = cos_turns(u * (own.mu1 * (1 / math.tau)))

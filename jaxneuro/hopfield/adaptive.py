@@ -1,6 +1,6 @@
 """The Hopfield network on any box, with no step to choose."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -17,31 +17,37 @@ _LONGEST_STRIDE = 0.5
 _WIDEST_IN_FLOAT32 = 2000.0  # its outputs then mark points 1e-4 apart
 
 
-class Adaptive(Method):
+class Adaptive(Method[Box]):
     """du/dt = -dE/dv, with the outputs stretched over the box and a stride for each neuron.
 
     A stride grows while the drive keeps its sign and halves when that flips, so the scale of the
     function plays no part. Each run is a local descent from a start anywhere in the box.
 
+    The rule for the strides is that of Rprop (Riedmiller and Braun, 1993).
+
     Args:
         activation: Any elementwise function of `u` that spans about (0, 1).
+
+    Example:
+        >>> bool(jn.minimize(jn.problems.sphere(2), jn.hopfield.Adaptive(), key=key).value < 1e-6)
+        True
     """
 
     activation: Activation = eqx.field(default_factory=Sigmoid)
 
-    def system(self, problem: Any, steps: int | None = None) -> "AdaptiveNetwork":
+    def system(self, problem: Box, steps: int | None = None) -> "AdaptiveNetwork":
         self.require_kind(problem, Box)
         return AdaptiveNetwork(
             Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self
         )
 
-    def works_in_float64(self, problem: Any) -> bool:
+    def works_in_float64(self, problem: Box) -> bool:
         self.require_kind(problem, Box)
         if problem.searched_in_float64 or is_traced((problem.lower, problem.upper)):
             return problem.searched_in_float64
         return bool(np.subtract(problem.upper, problem.lower).max() > _WIDEST_IN_FLOAT32)
 
-    def default_restarts(self, problem: Any) -> int:
+    def default_restarts(self, problem: Box) -> int:
         return 64
 
 

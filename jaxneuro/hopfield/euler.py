@@ -1,12 +1,10 @@
 """The paper's dynamics: du/dt = Wv + b by Euler steps."""
 
-from typing import Any
-
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import Scalar, as_real, parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Fourier
@@ -16,6 +14,8 @@ from jaxneuro.problems import Encoding, Method, Problem
 
 class Euler(Method):
     """`u <- u + dt · drive(activation(u))`, all neurons at once, with no leak term.
+
+    From Xu, He and Zhang (2008), after Hopfield and Tank (1985).
 
     Args:
         activation: Any elementwise function of `u`; as a module, its leaves can be swept too.
@@ -57,10 +57,10 @@ class EulerNetwork(Network):
         unit = uniform(key, self.problem.neurons, self.problem.dtype, -1, 1)
         return unit * jnp.asarray(self.method.spread, unit.dtype)
 
-    def prepare(self, state: Any) -> Array:
+    def prepare(self, state: PyTree) -> Array:
         return as_inputs(self.problem, state)
 
-    def step(self, u: Any) -> Array:
+    def step(self, u: ArrayLike) -> Array:
         u = jnp.asarray(as_real(u))
         return u + jnp.asarray(self.method.dt, u.dtype) * self.problem.drive(self.output(u))
 

@@ -1,11 +1,12 @@
 """Mean-field annealing: each neuron holds a probability, and the temperature falls."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, cast, parameter
 from jaxneuro.core.checks import require_positive, require_scalars
@@ -15,12 +16,16 @@ from jaxneuro.core.numerics import argmin, matmul
 from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
-from jaxneuro.problems import TSP, Method, Quadratic
+from jaxneuro.problems import TSP, Method, Problem, Quadratic
 
 _NORMALISATIONS = 8  # of rows and columns, to a step
 _LOOP_PENALTY = 0.3, 4.0  # first and last
 _SELF_AMPLIFICATION = 0.6
 _JITTER = 0.02  # breaks ties, and sets the runs apart
+_RESTARTS: dict[type, Callable] = {
+    TSP: lambda tour: 4 if tour.cities <= 300 else 2,
+    Quadratic: lambda _: 16,
+}
 
 
 class MeanField(Method):
@@ -31,10 +36,17 @@ class MeanField(Method):
     its start without passing city 0, which keeps loops from closing early. For a quadratic
     problem, `v = activation(force / temperature)`.
 
+    After Peterson and Söderberg (1989), with the softassign of Gold and Rangarajan (1996).
+
     Args:
         hot: The first temperature.
         cold: The last.
         activation: For a quadratic problem; a tour's normalisation leaves no room for one.
+
+    Example:
+        >>> path = jn.problems.max_cut([(0, 1), (1, 2)])
+        >>> float(jn.trials(path, jn.hopfield.MeanField(), key=key, runs=4).value.min())
+        -2.0
     """
 
     hot: Scalar = parameter(0.7)
@@ -46,16 +58,15 @@ class MeanField(Method):
         require_positive("hot", self.hot)
         require_positive("cold", self.cold)
 
-    def system(self, problem: Any, steps: int | None = None) -> Network:
-        field = self.choose(problem, {TSP: EdgeField.on, Quadratic: BitField.on})
+    def system(self, problem: Problem, steps: int | None = None) -> Network:
+        field: PyTree = self.choose(problem, {TSP: EdgeField.on, Quadratic: BitField.on})
         return field(problem, self, max(self.default_steps(problem) if steps is None else steps, 1))
 
-    def default_steps(self, problem: Any) -> int:
+    def default_steps(self, problem: Problem) -> int:
         return 600
 
-    def default_restarts(self, problem: Any) -> int:
-        for_tours = lambda: 4 if problem.cities <= 300 else 2  # noqa: E731
-        return self.choose(problem, {TSP: for_tours, Quadratic: lambda: 16})()
+    def default_restarts(self, problem: Problem) -> int:
+        return self.choose(problem, _RESTARTS)(problem)
 
 
 class _Annealing(Network):

@@ -1,6 +1,6 @@
 """Second-order dynamics with walls, as in simulated bifurcation."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -22,18 +22,25 @@ _STEEPEST = 30.0
 _LARGE = 20_000  # variables
 
 
-class Momentum(Method):
+class Momentum(Method[Quadratic]):
     """Each neuron is a ball between walls at ±1, on a spring that slackens over the run.
 
         y <- y + dt (-(1 - t / steps) x + coupling · force(v)),   x <- x + dt y
 
     A ball that meets a wall stops there. For quadratic problems.
 
+    After the ballistic simulated bifurcation of Goto and others (2021).
+
     Args:
         activation: From `x` to `v`; such as `Fourier(mu0=0.2)`. By default it is a ramp whose
             steepness each run draws anew: gentle ramps suit dense problems, steep ones sparse.
         dt: The step; by default as long as the matrix's spectrum allows.
         coupling: The strength of the forces, as a multiple of that at which order sets in.
+
+    Example:
+        >>> path = jn.problems.max_cut([(0, 1), (1, 2)])
+        >>> float(jn.trials(path, jn.hopfield.Momentum(), key=key, runs=4).value.min())
+        -2.0
     """
 
     activation: Activation | None = None
@@ -44,18 +51,18 @@ class Momentum(Method):
         require_scalars(dt=self.dt, coupling=self.coupling)
         require_positive("dt", self.dt)
 
-    def system(self, problem: Any, steps: int | None = None) -> "MomentumNetwork":
+    def system(self, problem: Quadratic, steps: int | None = None) -> "MomentumNetwork":
         self.require_kind(problem, Quadratic)
         steps = self.default_steps(problem) if steps is None else steps
         return MomentumNetwork(problem, self, Spins(problem), max(steps, 1))
 
-    def default_steps(self, problem: Any) -> int:
+    def default_steps(self, problem: Quadratic) -> int:
         self.require_kind(problem, Quadratic)
         size, weights = problem.neurons[0], problem.weights
         degree = weights.width if isinstance(weights, SparseMatrix) else size
         return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
 
-    def default_restarts(self, problem: Any) -> int:
+    def default_restarts(self, problem: Quadratic) -> int:
         # Two cores then have 32 runs each, which vectorise better than 16.
         return 64 if problem.neurons[0] <= _LARGE else 32
 

@@ -1,14 +1,13 @@
 """A quadratic problem as forces on spins, in units that do not depend on its scale or its form."""
 
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import is_real, on_device, widen
 from jaxneuro.core.control_flow import scan
@@ -65,7 +64,7 @@ def _measured(problem: Quadratic) -> tuple[Array, Array, Array, Array]:
     return diagonal, gains, attraction, repulsion
 
 
-def _scaled(weights: Any, factor: Array) -> Any:
+def _scaled(weights: PyTree, factor: Array) -> PyTree:
     return jax.tree.map(lambda x: x * factor if is_real(x) else x, weights)
 
 

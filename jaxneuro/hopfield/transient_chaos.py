@@ -1,6 +1,6 @@
 """Chaotic simulated annealing (Chen and Aihara, 1995)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
-from jaxneuro.problems import TSP, Method, Quadratic
+from jaxneuro.problems import TSP, Method, Problem, Quadratic
 
 _QUADRATIC_GAIN = 1.7  # makes the default `gain`, which is the one for tours, suit spins too
 
@@ -24,6 +24,8 @@ class TransientChaos(Method):
 
     For tours of up to a few dozen cities, and for quadratic problems.
 
+    From Chen and Aihara (1995).
+
     Args:
         activation: By default `Sigmoid(mu0=0.004)`; a `Fourier` should be as steep.
         k: The share of its input that a neuron keeps.
@@ -31,6 +33,11 @@ class TransientChaos(Method):
         bias: The output at which the inhibition vanishes; 0.65 for a tour, and else 0.5.
         z0: The first inhibition.
         beta: The share of it lost in each step.
+
+    Example:
+        >>> path = jn.problems.max_cut([(0, 1), (1, 2)])
+        >>> float(jn.trials(path, jn.hopfield.TransientChaos(), key=key, runs=4).value.min())
+        -2.0
     """
 
     activation: Activation = eqx.field(default_factory=lambda: Sigmoid(mu0=0.004))
@@ -43,11 +50,11 @@ class TransientChaos(Method):
     def __check_init__(self) -> None:
         require_scalars(k=self.k, gain=self.gain, bias=self.bias, z0=self.z0, beta=self.beta)
 
-    def system(self, problem: Any, steps: int | None = None) -> "ChaoticNetwork":
+    def system(self, problem: Problem, steps: int | None = None) -> "ChaoticNetwork":
         spins = self.choose(problem, {TSP: lambda _: None, Quadratic: Spins})(problem)
         return ChaoticNetwork(problem, self, spins)
 
-    def default_steps(self, problem: Any) -> int:
+    def default_steps(self, problem: Problem) -> int:
         return 3000
 
 

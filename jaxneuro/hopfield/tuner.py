@@ -38,7 +38,20 @@ class Tuned(Result):
 
 
 def relaxed_loss(network: Network, state: PyTree) -> Float[Array, ""]:
-    """The mean energy if each neuron were on with the probability that its output gives."""
+    """The mean energy if each neuron were on with the probability that its output gives.
+
+    Args:
+        network: A method's `system(problem)`.
+        state: One of its states.
+
+    Returns:
+        One number, which can be differentiated by the state and the parameters.
+
+    Example:
+        >>> network = jn.hopfield.Euler(jn.hopfield.Sigmoid()).system(jn.problems.max_cut([(0, 1)]))
+        >>> float(jn.hopfield.relaxed_loss(network, jnp.zeros(2)))
+        -0.5
+    """
     return network.expected_energy(state)
 
 

@@ -48,21 +48,30 @@ def tune(
         loss: A function of the network and its last state. One of your own also picks the
             point that is returned.
         progress: Show a progress bar.
+
+    Returns:
+        `Tuned`, with the new `method` and the `losses` on the way.
+
+    Example:
+        >>> start, cities = jn.hopfield.Euler(), jn.problems.ten_cities()
+        >>> tuned = jn.hopfield.tune(start, cities, key=key, steps=2, horizon=5, burn_in=0)
+        >>> type(tuned.method).__name__, tuned.losses.shape
+        ('Euler', (2,))
     """
     require_key(key)
-    problems = on_device([problems] if is_of_kind(problems, Problem) else list(problems))  # type: ignore[list-item, arg-type]
-    if len({_layout(problem) for problem in problems}) != 1:
+    listed: list = on_device([problems] if is_of_kind(problems, Problem) else list(problems))  # type: ignore[arg-type, type-abstract]
+    if len({_layout(problem) for problem in listed}) != 1:
         raise ValueError("problems must hold one or more problems, all of one kind and size.")
     horizon = require_count("horizon", horizon, 1)
-    burn_in = max(method.default_steps(problems[0]) - horizon, 0) if burn_in is None else burn_in
+    burn_in = max(method.default_steps(listed[0]) - horizon, 0) if burn_in is None else burn_in
     sizes = Sizes(
         require_count("steps", steps, 1),
         require_count("burn_in", burn_in),
         horizon,
         require_count("runs", runs, 1),
-        len(problems),
+        len(listed),
     )
-    stacked = jax.tree.map(lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *problems)
+    stacked = jax.tree.map(lambda *x: jnp.stack(x) if eqx.is_array(x[0]) else x[0], *listed)
     return run_compiled(tuned, method, stacked, key, sizes, optimizer, loss, progress)
 
 

@@ -1,21 +1,20 @@
 """What an orbit settles on."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.execution import run_compiled, run_in_precision
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.map import MapLike, as_map
 from jaxneuro.maps.verdicts import Attractor, settled
 
 
 def attractor_period(
-    map: Any,
-    x0: Any,
+    map: MapLike,
+    x0: ArrayLike,
     *,
     max_period: int = 64,
     burn_in: int = 10_000,

@@ -2,13 +2,12 @@
 
 import itertools
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxneuro.core.arrays import as_real
+from jaxneuro.core.arrays import ArrayLike, as_real
 from jaxneuro.core.checks import require_count, require_memory
 from jaxneuro.core.result import Result, Status
 from jaxneuro.core.rounding import blurred_by_float32
@@ -16,7 +15,7 @@ from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import Job, run_batch, run_in_precision
 from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.limit_sets import LimitSet
-from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
 
 ESCAPED, UNDECIDED = -1, -2
 
@@ -44,11 +43,11 @@ class Basins(Result):
 
 
 def basins(
-    map: Any,
-    x: Any,
-    y: Any,
+    map: MapLike,
+    x: ArrayLike,
+    y: ArrayLike,
     *,
-    x0: Any = (0.0, 0.0),
+    x0: ArrayLike = (0.0, 0.0),
     axes: tuple[int, int] = (0, 1),
     burn_in: int = 1000,
     max_attractors: int = 16,
@@ -65,6 +64,14 @@ def basins(
         burn_in: Steps after which a start is matched to the attractor that it lies on.
         max_attractors: The most attractors to tell apart.
         progress: Show a progress bar.
+
+    Returns:
+        `Basins`, with a label for each start and the points of each attractor.
+
+    Example:
+        >>> wells = jn.maps.Map(lambda s: s + 0.3 * (s - s**3))
+        >>> jn.maps.basins(wells, [-0.5, 0.5], [0.2, 0.4]).periods.tolist()
+        [1, 1]
     """
     require_plain_call("basins", "attractor_period can be swept over starts")
     map = as_map(map)

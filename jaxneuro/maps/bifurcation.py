@@ -1,16 +1,14 @@
 """Bifurcation diagrams."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxneuro.core.arrays import as_real, nan_unless, on_device
+from jaxneuro.core.arrays import ArrayLike, as_real, nan_unless, on_device
 from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.driver import Run, drive
 from jaxneuro.core.isolation import isolated
@@ -19,7 +17,7 @@ from jaxneuro.core.rounding import blurred_by_float32, is_flat_in_float32
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.execution import Job, run_batch, run_compiled, run_recorded
 from jaxneuro.maps.iteration import iterate
-from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
 
 _Column = tuple[Array, Array, Array]  # the points, the last in full precision, and the status
 
@@ -39,10 +37,10 @@ class Diagram(Result):
 
 
 def bifurcation_diagram(
-    map: Any,
+    map: MapLike,
     parameter: str,
-    values: Any,
-    x0: Any,
+    values: ArrayLike,
+    x0: ArrayLike,
     *,
     keep: int = 200,
     burn_in: int = 1000,
@@ -63,6 +61,14 @@ def bifurcation_diagram(
             hysteresis. After an escape the next value starts from `x0` again.
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
+
+    Returns:
+        A `Diagram`, whose `points` have the shape `[values, keep, dim]`.
+
+    Example:
+        >>> diagram = jn.maps.bifurcation_diagram(jn.maps.Logistic(), "r", [2, 3.2], 0.3, keep=2)
+        >>> np.sort(np.float64(diagram.points[..., 0])).round(2).tolist()
+        [[0.5, 0.5], [0.51, 0.8]]
     """
     map = as_map(map)
     map.get(parameter)
@@ -134,7 +140,7 @@ class _Continuation(System):
         x0, nudge = self.columns.x0, jnp.finfo(x.dtype).eps ** 0.5
         return jnp.where(run.ok, run.state + nudge * (x0 - run.state), x0), column
 
-    def diverged(self, state: Any) -> Bool[Array, ""]:
+    def diverged(self, state: PyTree) -> Bool[Array, ""]:
         return jnp.asarray(False)
 
 

@@ -1,12 +1,11 @@
 """The classic maps, each at its usual chaotic parameters."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxneuro.core.arrays import Scalar, parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, parameter
 from jaxneuro.core.checks import require_scalars
 from jaxneuro.core.numerics import cos_turns, sin_turns
 from jaxneuro.maps.map import DiscreteMap
@@ -20,54 +19,89 @@ class _Classic(DiscreteMap):
 
 
 class Henon(_Classic):
-    """`x' = 1 - a x² + y`, `y' = b x`."""
+    """`x' = 1 - a x² + y`, `y' = b x`.
+
+    From Hénon (1976).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Henon().step([1, 0])]
+        [-0.4, 0.3]
+    """
 
     a: Scalar = parameter(1.4)
     b: Scalar = parameter(0.3)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         x, y = state
         return 1 - self.a * x * x + y, self.b * x
 
 
 class OGYHenon(_Classic):
-    """`x' = a - x² + b y`, `y' = x`: the form of Hénon's map used in chaos control."""
+    """`x' = a - x² + b y`, `y' = x`: the form of Hénon's map used in chaos control.
+
+    As in Ott, Grebogi and Yorke (1990).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.OGYHenon().step([1, 0])]
+        [0.4, 1.0]
+    """
 
     a: Scalar = parameter(1.4)
     b: Scalar = parameter(0.3)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         x, y = state
         return self.a - x * x + self.b * y, x
 
 
 class Logistic(_Classic):
-    """`x' = r x (1 - x)`."""
+    """`x' = r x (1 - x)`.
+
+    As in May (1976).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Logistic().step([0.25])]
+        [0.75]
+    """
 
     dimension = 1
     r: Scalar = parameter(4.0)
 
-    def apply(self, x: Array) -> Any:
+    def apply(self, x: Array) -> ArrayLike:
         return self.r * x * (1 - x)
 
 
 class Lozi(_Classic):
-    """`x' = 1 - a |x| + y`, `y' = b x`."""
+    """`x' = 1 - a |x| + y`, `y' = b x`.
+
+    From Lozi (1978).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Lozi().step([1, 0])]
+        [-0.7, 0.5]
+    """
 
     a: Scalar = parameter(1.7)
     b: Scalar = parameter(0.5)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         x, y = state
         return 1 - self.a * jnp.abs(x) + y, self.b * x
 
 
 class Ikeda(_Classic):
-    """`z' = 1 + u z exp(i (0.4 - 6 / (1 + |z|²)))`, with `z = x + iy`."""
+    """`z' = 1 + u z exp(i (0.4 - 6 / (1 + |z|²)))`, with `z = x + iy`.
+
+    After Ikeda (1979), in the form of Hammel, Jones and Moloney (1985).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Ikeda().step([0, 0])]
+        [1.0, 0.0]
+    """
 
     u: Scalar = parameter(0.9)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         x, y = state
         turns = (0.4 - 6 / (1 + x * x + y * y)) * (1 / math.tau)
         cosine, sine = cos_turns(turns), sin_turns(turns)
@@ -75,24 +109,36 @@ class Ikeda(_Classic):
 
 
 class Tinkerbell(_Classic):
-    """`x' = x² - y² + a x + b y`, `y' = 2 x y + c x + d y`. Start near (-0.72, -0.64)."""
+    """`x' = x² - y² + a x + b y`, `y' = 2 x y + c x + d y`. Start near (-0.72, -0.64).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Tinkerbell().step([1, 0])]
+        [1.9, 2.0]
+    """
 
     a: Scalar = parameter(0.9)
     b: Scalar = parameter(-0.6)
     c: Scalar = parameter(2.0)
     d: Scalar = parameter(0.5)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         x, y = state
         return x * x - y * y + self.a * x + self.b * y, 2 * x * y + self.c * x + self.d * y
 
 
 class Standard(_Classic):
-    """Chirikov's map of `(θ, p)`: `p' = p + K sin θ`, `θ' = θ + p'`, both modulo 2π."""
+    """Chirikov's map of `(θ, p)`: `p' = p + K sin θ`, `θ' = θ + p'`, both modulo 2π.
+
+    From Chirikov (1979).
+
+    Example:
+        >>> [round(float(x), 3) for x in jn.maps.Standard().step([0, 1])]
+        [1.0, 1.0]
+    """
 
     K: Scalar = parameter(10.0)
 
-    def apply(self, state: Array) -> Any:
+    def apply(self, state: Array) -> ArrayLike:
         angle, momentum = state
         momentum = _wrapped(momentum + self.K * sin_turns(angle * (1 / math.tau)))
         return _wrapped(angle + momentum), momentum

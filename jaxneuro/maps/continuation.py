@@ -1,20 +1,19 @@
 """Following a periodic orbit through a parameter, to where its stability changes."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count, require_scalars
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import run_in_precision
 from jaxneuro.maps.cycles import Orbit, as_guess, refined, require_periodic
-from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
 from jaxneuro.maps.seams import apart, found_moduli
 from jaxneuro.maps.verdicts import settled
 
@@ -47,11 +46,29 @@ class Cascade(Result):
 
 
 def locate_bifurcation(
-    map: Any, parameter: str, orbit: Any, stop: float, *, period: int | None = None
+    map: MapLike,
+    parameter: str,
+    orbit: Orbit | ArrayLike,
+    stop: float,
+    *,
+    period: int | None = None,
 ) -> Bifurcation:
-    """Follow an orbit from the map's own value of `parameter` towards `stop`, in float64.
+    """Follow an orbit through a parameter to where its stability changes, in float64.
 
-    `orbit` and `period` are as `refine_orbit`'s `guess` and `period`.
+    Args:
+        map: The map, at the value of the parameter to start from.
+        parameter: The name of the parameter.
+        orbit: One point, an array `[period, dim]` of points, or an `Orbit`.
+        stop: The value to move towards.
+        period: The prime period, if `orbit` is one point; 1 by default.
+
+    Returns:
+        A `Bifurcation`, with its `value` and `kind`.
+
+    Example:
+        >>> found = jn.maps.locate_bifurcation(jn.maps.Logistic(r=2.5), "r", 0.6, stop=3.5)
+        >>> round(float(found.value), 5), found.kind
+        (3.0, 'flip')
     """
     map = _checked(map, parameter, stop)
     guess, period = as_guess(map, orbit, period)
@@ -63,8 +80,20 @@ def locate_bifurcation(
     return run_in_precision(_follow, *arguments, like=guess, blurred=blurred)
 
 
-def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: int = 4) -> Cascade:
+def period_doublings(
+    map: MapLike, parameter: str, x0: ArrayLike, stop: float, *, count: int = 4
+) -> Cascade:
     """The first `count` doublings of the periodic attractor of `x0`, on the way to `stop`.
+
+    Args:
+        map: The map, at a value from before the cascade.
+        parameter: The name of the parameter.
+        x0: A point that leads to the periodic attractor there.
+        stop: The value to move towards.
+        count: The doublings to find.
+
+    Returns:
+        A `Cascade`, with the parameter's `values`.
 
     Example:
         >>> from jaxneuro.maps import Logistic
@@ -82,7 +111,7 @@ def period_doublings(map: Any, parameter: str, x0: Any, stop: float, *, count: i
     return run_in_precision(_cascade, *arguments, like=x0, blurred=blurred)
 
 
-def _checked(map: Any, parameter: str, stop: float) -> DiscreteMap:
+def _checked(map: MapLike, parameter: str, stop: float) -> DiscreteMap:
     require_plain_call("Following an orbit", "refine_orbit can be traced")
     map = as_map(map)
     require_scalars(**{parameter: map.get(parameter)}, stop=stop)
@@ -105,7 +134,7 @@ def _follow(
     def outside(orbit: Orbit) -> int:
         return int(np.sum(np.abs(orbit.multipliers) > edge))
 
-    def at(value: float, guess: Any) -> Orbit:
+    def at(value: float, guess: Array) -> Orbit:
         return jax.device_get(refined(map.replace(**{parameter: value}), guess, period))
 
     def jump(one: Orbit, other: Orbit) -> np.ndarray:

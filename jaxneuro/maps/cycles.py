@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Complex, Float, Int
 
-from jaxneuro.core.arrays import as_real, frozen, is_traced, nan_unless
+from jaxneuro.core.arrays import ArrayLike, Numbers, as_real, frozen, is_traced, nan_unless
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.isolation import isolated
@@ -53,7 +52,7 @@ class Orbit(Result):
         return jnp.sum(jnp.abs(self.multipliers) > 1 + _NEUTRAL, axis=-1)
 
     @property
-    def kind(self) -> Any:
+    def kind(self) -> str | list[str]:
         """`"sink"`, `"source"`, `"saddle"`, `"neutral"`, or `"none"` if no orbit was found."""
         moduli = np.abs(np.asarray(self.multipliers))
         grows, shrinks = moduli > 1 + _NEUTRAL, moduli < 1 - _NEUTRAL
@@ -70,7 +69,7 @@ class Orbit(Result):
             raise TypeError("This is a single orbit; its points are in .points.")
         return len(self.points)
 
-    def __getitem__(self, index: Any) -> "Orbit":
+    def __getitem__(self, index: int | slice | Numbers) -> "Orbit":
         rows = np.arange(len(self))[index]  # JAX would clamp an index that is out of range
         return jax.tree.map(lambda x: x[rows], self)
 
@@ -78,7 +77,7 @@ class Orbit(Result):
         return (self[i] for i in range(len(self)))
 
 
-def as_guess(map: DiscreteMap, guess: Any, period: int | None) -> tuple[Any, int]:
+def as_guess(map: DiscreteMap, guess: Orbit | ArrayLike, period: int | None) -> tuple[Array, int]:
     """A guess as `[points, dim]`, and the period that is meant."""
     points = as_real(guess.points if isinstance(guess, Orbit) else guess)
     if points.ndim > 2:

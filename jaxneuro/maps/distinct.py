@@ -1,7 +1,5 @@
 """Telling periodic orbits apart."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -56,5 +54,5 @@ def _below_jumps(
     return jax.vmap(lowered)(cycles)
 
 
-def _scale(shooting: Shooting) -> Any:
+def _scale(shooting: Shooting) -> Array:
     return shooting.resolution / (20 * _SAME_ORBIT)

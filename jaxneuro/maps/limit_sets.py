@@ -1,7 +1,7 @@
 """The set on which an orbit ends: which states lie on it, and whether it attracts."""
 
 import functools
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -94,7 +94,7 @@ class LimitSet:
 
 
 @eqx.filter_jit
-def _sample(map: DiscreteMap, x: Any) -> Float[Array, "steps *state"]:
+def _sample(map: DiscreteMap, x: Array) -> Float[Array, "steps *state"]:
     return iterate(map, x, _SAMPLE_STEPS).trace
 
 

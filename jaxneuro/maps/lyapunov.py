@@ -1,20 +1,19 @@
 """Lyapunov exponents."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count
 from jaxneuro.execution import run_compiled, run_in_precision
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.map import MapLike, as_map
 from jaxneuro.maps.spectra import Spectrum, spectrum
 
 
 def lyapunov_spectrum(
-    map: Any,
-    x0: Any,
+    map: MapLike,
+    x0: ArrayLike,
     steps: int = 100_000,
     *,
     burn_in: int = 1000,
@@ -24,6 +23,9 @@ def lyapunov_spectrum(
 ) -> Spectrum:
     """The average rates at which a map stretches and shrinks, by repeated orthonormalisation.
 
+    `λ[k] = Σ log |R[k, k]| / steps`, where `J Q = Q' R` at each step: the method of Benettin and
+    others (1980).
+
     Args:
         map: The map.
         x0: The starting point.
@@ -32,6 +34,9 @@ def lyapunov_spectrum(
         count: How many exponents to compute, from the largest; by default, all.
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
+
+    Returns:
+        A `Spectrum`, with the `exponents` in nats a step and their standard `error`.
 
     Example:
         >>> from jaxneuro.maps import Henon
@@ -49,6 +54,23 @@ def lyapunov_spectrum(
     )
 
 
-def largest_exponent(map: Any, x0: Any, steps: int = 100_000, **options: Any) -> Float[Array, ""]:
-    """The largest Lyapunov exponent alone; NaN if the orbit escaped."""
-    return lyapunov_spectrum(map, x0, steps, count=1, **options).largest
+def largest_exponent(
+    map: MapLike,
+    x0: ArrayLike,
+    steps: int = 100_000,
+    *,
+    burn_in: int = 1000,
+    dtype: DTypeLike = jnp.float64,
+    progress: bool = False,
+) -> Float[Array, ""]:
+    """The largest Lyapunov exponent alone. The arguments are those of `lyapunov_spectrum`.
+
+    Returns:
+        The exponent in nats a step; NaN if the orbit escaped.
+
+    Example:
+        >>> round(float(jn.maps.largest_exponent(jn.maps.Logistic(r=4), 0.3)), 2)
+        0.69
+    """
+    options: dict = {"burn_in": burn_in, "count": 1, "dtype": dtype, "progress": progress}
+    return lyapunov_spectrum(map, x0, steps, **options).largest

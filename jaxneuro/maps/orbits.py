@@ -1,21 +1,24 @@
 """One periodic orbit: refining it, and its stability."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
-from jaxneuro.core.arrays import Numbers
+from jaxneuro.core.arrays import ArrayLike, Numbers
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.execution import run_compiled, run_in_precision
 from jaxneuro.maps.cycles import Orbit, as_guess, confirmed, refined, require_periodic
-from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
 
 
 def refine_orbit(
-    map: Any, guess: Any, period: int | None = None, *, dtype: DTypeLike = jnp.float64
+    map: MapLike,
+    guess: Orbit | ArrayLike,
+    period: int | None = None,
+    *,
+    dtype: DTypeLike = jnp.float64,
 ) -> Orbit:
     """The periodic orbit near a guess, by Newton's method; differentiable in the parameters.
 
@@ -25,6 +28,9 @@ def refine_orbit(
         period: The prime period, if `guess` is one point; 1 by default. If Newton's method
             fails or reaches an orbit of a shorter period, `ok` is false and the rest is NaN.
         dtype: The precision of the computation; the result has the caller's.
+
+    Returns:
+        An `Orbit`, with its `points`, `multipliers` and `kind`.
 
     Example:
         >>> from jaxneuro.maps import OGYHenon
@@ -38,9 +44,27 @@ def refine_orbit(
 
 
 def stability(
-    map: Any, point: Any, period: int | None = None, *, dtype: DTypeLike = jnp.float64
+    map: MapLike,
+    point: Orbit | ArrayLike,
+    period: int | None = None,
+    *,
+    dtype: DTypeLike = jnp.float64,
 ) -> Orbit:
-    """Like `refine_orbit`, but the point must already be periodic, to about three digits."""
+    """Like `refine_orbit`, but the point must already be periodic, to about three digits.
+
+    Args:
+        map: The map.
+        point: One point, an array `[period, dim]` of points, or an `Orbit`.
+        period: The prime period, if `point` is one point; 1 by default.
+        dtype: The precision of the computation; the result has the caller's.
+
+    Returns:
+        An `Orbit`, with its `multipliers` and `kind`.
+
+    Example:
+        >>> jn.maps.stability(jn.maps.Logistic(r=2.5), 0.6).kind
+        'sink'
+    """
     map = as_map(map)
     guess, period = as_guess(map, point, period)
     return require_periodic("point", _found(confirmed, map, guess, period, dtype))

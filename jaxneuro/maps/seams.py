@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import JaxprEqn, Literal, Var
-from jaxtyping import Array, Float
+from jax.extend.core import Literal, Var
+from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import frozen
-from jaxneuro.core.jaxprs import Jaxpr, applied
+from jaxneuro.core.jaxprs import Equation, Jaxpr, applied
 from jaxneuro.maps.map import DiscreteMap
 
 Moduli: TypeAlias = Float[Array, " dim"] | None
@@ -71,7 +71,7 @@ def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
 found_moduli = eqx.filter_jit(moduli_of)
 
 
-def apart(map: DiscreteMap | None, moduli: Moduli, x: Any, y: Any) -> Any:
+def apart(map: DiscreteMap | None, moduli: Moduli, x: PyTree, y: PyTree) -> Array:
     """`x - y` for flat states, the short way round each circle."""
     difference = x - y if map is None else map.difference(x, y)
     if moduli is None:
@@ -84,15 +84,15 @@ def generic(dim: int) -> Float[np.ndarray, "2 dim"]:
     return np.random.default_rng(0).uniform(0.3, 1, (2, dim))
 
 
-def _inner(equation: JaxprEqn) -> Jaxpr | None:
+def _inner(equation: Equation) -> Jaxpr | None:
     return equation.params["jaxpr"] if equation.primitive.name in ("jit", "pjit") else None
 
 
-def _is_wrap(equation: JaxprEqn) -> bool:
+def _is_wrap(equation: Equation) -> bool:
     return equation.primitive.name in _JUMPS and equation.outvars[0].aval.dtype.kind == "f"
 
 
-def _wraps(program: Jaxpr) -> Iterator[JaxprEqn]:
+def _wraps(program: Jaxpr) -> Iterator[Equation]:
     for equation in program.jaxpr.eqns:
         if inner := _inner(equation):
             yield from _wraps(inner)

@@ -1,16 +1,16 @@
 """Searching for every periodic orbit of a period."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 from tqdm import tqdm
 
-from jaxneuro.core.arrays import as_real, on_device
+from jaxneuro.core.arrays import ArrayLike, as_real, on_device
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.result import Status
 from jaxneuro.core.rounding import blurred_by_float32
@@ -18,7 +18,7 @@ from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import Job, run_batch, run_compiled, run_in_precision
 from jaxneuro.maps.cycles import Orbit, describe
 from jaxneuro.maps.distinct import first_of_each, without_twins
-from jaxneuro.maps.map import DiscreteMap, as_map
+from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
 from jaxneuro.maps.seams import found_moduli
 from jaxneuro.maps.shooting import Shooting
 from jaxneuro.maps.trajectory import trajectory
@@ -39,12 +39,12 @@ class Orbits(Orbit):
 
 
 def periodic_orbits(
-    map: Any,
+    map: MapLike,
     period: int,
-    x0: Any,
+    x0: ArrayLike,
     *,
     key: PRNGKeyArray,
-    bounds: Any = None,
+    bounds: Sequence[ArrayLike] | None = None,
     max_seeds: int = 1_000_000,
     progress: bool = False,
 ) -> Orbits:
@@ -63,6 +63,13 @@ def periodic_orbits(
         bounds: `(lower, upper)` corners of a box to draw seeds from; by default, that orbit's.
         max_seeds: Give up after so many seeds.
         progress: Show a count of the seeds tried and the orbits found.
+
+    Returns:
+        `Orbits`, which can be indexed and looped over.
+
+    Example:
+        >>> len(jn.maps.periodic_orbits(jn.maps.Logistic(r=4), 3, 0.3, key=key))
+        2
     """
     require_key(key)
     require_plain_call("periodic_orbits", "refine_orbit can be traced")
@@ -102,7 +109,7 @@ def _search(
     period: int,
     x0: Array,
     key: PRNGKeyArray,
-    bounds: Any,
+    bounds: Sequence[ArrayLike] | None,
     max_seeds: int,
     progress: bool,
 ) -> Orbits:
@@ -111,7 +118,7 @@ def _search(
     explored = np.ptp(sample, axis=0)
     detail = np.where(explored > 0, np.minimum(upper - lower, 100 * explored), upper - lower)
     tolerance = 4e-10 * detail + 1e-13 * np.maximum(np.abs(lower), np.abs(upper))
-    lengths = on_device((upper - lower, tolerance, 2e-6 * detail + 20 * tolerance))
+    lengths: PyTree = on_device((upper - lower, tolerance, 2e-6 * detail + 20 * tolerance))
     shooting = Shooting(map, found_moduli(map, x0), x0.shape, *lengths)
     found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
     with tqdm(unit="seed", disable=not progress) as bar:
@@ -138,7 +145,9 @@ def _describe_all(shooting: Shooting, cycles: Float[Array, "orbits period dim"])
     return jax.vmap(lambda points: describe(shooting, points))(cycles)
 
 
-def _region(map: DiscreteMap, x0: Array, bounds: Any) -> tuple[Any, Any, Any]:
+def _region(
+    map: DiscreteMap, x0: Array, bounds: Sequence[ArrayLike] | None
+) -> tuple[PyTree, PyTree, PyTree]:
     """The orbit of `x0` to seed from, and a box round it."""
     run = trajectory(map, x0, min(_SAMPLE_STEPS, math.ceil(2**22 / x0.size)))
     sample = np.vstack([np.ravel(x0), np.reshape(run.trace, (-1, x0.size))])

@@ -1,6 +1,6 @@
 """Newton's method on all the points of a cycle at once (multiple shooting)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxneuro.core.arrays import Numbers
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.driver import drive
 from jaxneuro.core.system import System
@@ -64,7 +65,7 @@ class Shooting(System):
     def done(self, state: _Iterate) -> Bool[Array, ""]:
         return state.converged
 
-    def apart(self, x: Any, y: Any) -> Any:
+    def apart(self, x: Numbers, y: Numbers) -> Array:
         """`x - y`, the short way round."""
         return apart(self.map, self.moduli, x, y)
 

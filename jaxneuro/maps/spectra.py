@@ -1,7 +1,6 @@
 """A spectrum along one orbit, and the dimension that it implies."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PyTree
 
-from jaxneuro.core.arrays import as_real, frozen, nan_unless
+from jaxneuro.core.arrays import ArrayLike, as_real, frozen, nan_unless
 from jaxneuro.core.control_flow import if_any
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated
@@ -53,16 +52,21 @@ class Spectrum(Result):
         return nan_unless(known, dimension)
 
 
-def kaplan_yorke(exponents: Any, error: Any = 0.0) -> Float[Array, "*batch"]:
+def kaplan_yorke(exponents: ArrayLike, error: ArrayLike = 0.0) -> Float[Array, "*batch"]:
     """The dimension at which a volume neither grows nor shrinks.
 
     With the exponents in falling order, it is `j + (λ[1] + … + λ[j]) / |λ[j+1]|`, for the
     largest `j` whose sum is not negative.
 
+    From Kaplan and Yorke (1979).
+
     Args:
         exponents: A full spectrum along the last axis, or a `Spectrum`.
         error: Their standard errors. Leading exponents within three of 0 are taken as 0, so that
             a closed curve has dimension 1 whatever the sign of the noise.
+
+    Returns:
+        The dimension of each spectrum.
 
     Example:
         >>> float(kaplan_yorke([0.5, -2.0]))

@@ -3,13 +3,14 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, PyTree
 
 from jaxneuro.core.control_flow import if_any
 from jaxneuro.core.system import System
@@ -25,7 +26,7 @@ class TangentState(NamedTuple):
     """A point, independent vectors at it, and the logarithm of each one's growth so far."""
 
     point: Parts
-    frame: Any
+    frame: PyTree
     logs: tuple[Array, ...]
 
 
@@ -56,7 +57,7 @@ class Tangent(System):
 
     def start(self, x: Array) -> TangentState:
         """The state at `x`, with nothing grown yet."""
-        logs: Any = jnp.zeros(self.count, x.dtype)
+        logs: PyTree = jnp.zeros(self.count, x.dtype)
         logs = (logs,) if self.vectors > _MOST_WRITTEN_OUT else tuple(logs)
         return TangentState(self.base.unpack(x), self._generic_frame(x.dtype), logs)
 
@@ -87,7 +88,7 @@ class Tangent(System):
     def diverged(self, state: TangentState) -> Bool[Array, ""]:
         return self.base.diverged(state.point)
 
-    def _generic_frame(self, dtype: Any) -> Any:
+    def _generic_frame(self, dtype: DTypeLike) -> PyTree:
         """Along the axes, a vector could stay in an invariant subspace and miss a direction."""
         gaussian = np.random.default_rng(0).normal(size=(self.base.dimension, self.vectors))
         rows = np.linalg.qr(gaussian)[0].T.astype(dtype)
@@ -95,7 +96,7 @@ class Tangent(System):
             return jnp.asarray(rows)
         return [self.base.unpack(row) for row in rows]
 
-    def _orthonormalise(self, vectors: list[Parts]) -> tuple[list[Parts], list[Any]]:
+    def _orthonormalise(self, vectors: list[Parts]) -> tuple[list[Parts], list[Array]]:
         """Modified Gram-Schmidt. A vector that the map crushed to nothing starts afresh."""
         frame: list[Parts] = []
         lengths = []
@@ -113,7 +114,7 @@ class Tangent(System):
             lengths.append(jnp.where(crushed, 0, length))
         return frame, lengths
 
-    def _carry_vectors(self, pushes: list[Push], frame: list[Parts]) -> tuple[Any, list[Array]]:
+    def _carry_vectors(self, pushes: list[Push], frame: list[Parts]) -> tuple[PyTree, list[Array]]:
         growths = []
         for push in pushes:
             frame = [push(vector) for vector in frame]
@@ -122,7 +123,7 @@ class Tangent(System):
                 growths.append(lengths)
         return frame, [_product(factors) for factors in zip(*growths, strict=True)]
 
-    def _carry_matrix(self, pushes: list[Push], rows: Array) -> tuple[Any, list[Array]]:
+    def _carry_matrix(self, pushes: list[Push], rows: Array) -> tuple[PyTree, list[Array]]:
         """One factorisation for the stride, unless that loses too many digits; then one a step.
 
         LU keeps the same nested subspaces as QR at a fraction of the cost. Its vectors are not

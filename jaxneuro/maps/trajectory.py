@@ -1,21 +1,21 @@
 """Orbits of a map."""
 
 import functools
-from typing import Any
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count
 from jaxneuro.core.driver import Run
 from jaxneuro.execution import run_compiled, run_recorded
 from jaxneuro.maps.iteration import recorded_orbit
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.map import MapLike, as_map
 
 
 def trajectory(
-    map: Any,
-    x0: Any,
+    map: MapLike,
+    x0: ArrayLike,
     steps: int,
     *,
     burn_in: int = 0,
@@ -23,7 +23,7 @@ def trajectory(
     dtype: DTypeLike = jnp.float64,
     progress: bool = False,
 ) -> Run:
-    """Iterate a map. `.trace` holds the states after `x0`, NaN from an escape on.
+    """Iterate a map.
 
     Args:
         map: The map.
@@ -35,6 +35,9 @@ def trajectory(
             blur a small motion far from 0, a plain call returns NumPy float64, and a traced
             one is not `ok`.
         progress: Show a progress bar.
+
+    Returns:
+        A `Run`, whose `trace` holds the states after `x0`, NaN from an escape on.
 
     Example:
         >>> from jaxneuro.maps import Logistic

@@ -2,13 +2,13 @@
 
 import enum
 import math
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxneuro.core.arrays import nan_unless, select
 from jaxneuro.core.control_flow import if_any, scan
@@ -130,7 +130,7 @@ def _verdict(seen: Evidence, max_period: int) -> Int[Array, ""]:
 
 
 def _first_of(*cases: tuple[Bool[Array, ""], int], otherwise: int) -> Int[Array, ""]:
-    code: Any = np.int32(otherwise)
+    code: PyTree = np.int32(otherwise)
     for holds, value in reversed(cases):
         code = jnp.where(holds, np.int32(value), code)
     return code

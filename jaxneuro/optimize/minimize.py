@@ -29,8 +29,8 @@ def minimize(
 
     Args:
         problem: What to minimise.
-        method: How; by default `swarm.CMA` in a box, `hopfield.MeanField` for a tour, and
-            `hopfield.Momentum` for a quadratic problem.
+        method: The solver, such as `PSO()`. By default it is the problem's own: `swarm.CMA` in a
+            box, `hopfield.MeanField` for a tour, and `hopfield.Momentum` for a quadratic problem.
         key: The source of all randomness.
         steps: Steps to a run; by default, the method's choice or all that the budget allows.
         restarts: Independent runs. With `steps` the same, more are never worse.
@@ -40,6 +40,9 @@ def minimize(
             polish tries every solution, so the answer is exact.
         history: Also record the winning run's progress.
         progress: Show a progress bar.
+
+    Returns:
+        A `Solution`, with the best `x`, its `value`, and the `evaluations` spent.
 
     Example:
         >>> from jaxneuro.problems import six_hump_camel

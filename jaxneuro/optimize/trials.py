@@ -36,13 +36,21 @@ def trials(
 
     Args:
         problem: What to minimise.
-        method: How.
+        method: The solver, such as `Euler()` or `PSO()`.
         key: The source of all randomness.
         runs: The number of runs.
         steps: Steps to a run; by default, the method's choice.
         history: Also record each run's progress.
         chunk_size: Runs computed together; by default, as many as suit the cache.
         progress: Show a progress bar.
+
+    Returns:
+        `Trials`, with a row for each run.
+
+    Example:
+        >>> runs = jn.trials(jn.problems.sphere(2), jn.swarm.PSO(10), key=key, runs=3, steps=5)
+        >>> runs.x.shape, runs.evaluations.tolist()
+        ((3, 2), [50, 50, 50])
     """
     require_key(key)
     require_problem(problem)
@@ -59,7 +67,7 @@ def trials(
     result = in_their_precision(all_runs, problem, method)
     if not problem.needs_float64:
         return result
-    value = run_in_precision(jnp.where, result.valid, problem.value(result.x), jnp.inf)
+    value = run_in_precision(lambda x: jnp.where(result.valid, x, jnp.inf), problem.value(result.x))
     return dataclasses.replace(result, value=value)
 
 

@@ -1,17 +1,37 @@
 """Pictures stored in, and recalled from, a memory."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import cbook, image
 from matplotlib.axes import Axes
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.plot.style import colorbar
 
 
-def recall(stored: Any, given: Any, recalled: Any, *, ax: Sequence[Axes] | None = None) -> Any:
-    """Four panels: the stored picture, the input, the output, and output minus stored."""
+def recall(
+    stored: ArrayLike,
+    given: ArrayLike,
+    recalled: ArrayLike,
+    *,
+    ax: Sequence[Axes] | np.ndarray | None = None,
+) -> Sequence[Axes] | np.ndarray:
+    """Four panels: the stored picture, the input, the output, and output minus stored.
+
+    Args:
+        stored: The picture that was stored.
+        given: The input.
+        recalled: The output.
+        ax: Four axes to draw on; by default, new ones.
+
+    Returns:
+        The four axes.
+
+    Example:
+        >>> len(jn.plot.recall(np.eye(4), np.zeros((4, 4)), np.eye(4)))
+        4
+    """
     if ax is None:
         from matplotlib import pyplot
 
@@ -28,7 +48,15 @@ def recall(stored: Any, given: Any, recalled: Any, *, ax: Sequence[Axes] | None 
 
 
 def sample_photograph() -> np.ndarray:
-    """matplotlib's public-domain portrait of Grace Hopper: 256 × 256, grey, in [0, 1]."""
+    """matplotlib's public-domain portrait of Grace Hopper.
+
+    Returns:
+        Grey values in [0, 1].
+
+    Example:
+        >>> jn.plot.sample_photograph().shape
+        (256, 256)
+    """
     with cbook.get_sample_data("grace_hopper.jpg") as file:  # type: ignore[union-attr]
         colour = image.imread(file, format="jpg")  # type: ignore[arg-type]
     return colour[:512, :512].reshape(256, 2, 256, 2, 3).mean(axis=(1, 3, 4)) / 255

@@ -1,23 +1,37 @@
 """Attractors, bifurcation diagrams, exponents, periodic orbits and basins."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.patches import Patch
 
+from jaxneuro.core.arrays import ArrayLike
+from jaxneuro.core.driver import Run
 from jaxneuro.execution.sweep import Sweep
 from jaxneuro.maps import Basins, Diagram, Orbit, Spectrum
-from jaxneuro.plot.style import labelled, legend, trace_of
+from jaxneuro.plot.style import Style, labelled, legend, trace_of
 from jaxneuro.plot.sweeps import sweep
 
 
 def attractor(
-    run: Any, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Any
+    run: Run | ArrayLike, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Style
 ) -> Axes:
-    """Two coordinates of a trace as a cloud; for a 1-D map, each state against the last."""
+    """Two coordinates of a trace as a cloud; for a 1-D map, each state against the last.
+
+    Args:
+        run: A `Run`, or its trace.
+        ax: Where to draw; by default, on new axes.
+        axes: The two coordinates to show.
+        style: For matplotlib's `plot`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> run = jn.maps.trajectory(jn.maps.Henon(), [0, 0], 100)
+        >>> ax = jn.plot.attractor(run)
+    """
     trace = trace_of(run)
     if trace.shape[1] == 1:
         ax, (x, y) = labelled(ax, "x[n]", "x[n+1]"), (trace[:-1, 0], trace[1:, 0])
@@ -29,7 +43,19 @@ def attractor(
 
 
 def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
-    """Periodic orbits, a colour to each. Pass an attractor's `ax` to draw them on it."""
+    """Periodic orbits, a colour to each. Pass an attractor's `ax` to draw them on it.
+
+    Args:
+        found: One orbit or several.
+        ax: Where to draw; by default, on new axes.
+        axes: The two coordinates to show.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = jn.plot.orbits(jn.maps.refine_orbit(jn.maps.OGYHenon(), [1, 1]))
+    """
     cycles = np.asarray(found.points).reshape(-1, *found.points.shape[-2:])
     if cycles.shape[-1] == 1:
         ax = labelled(ax, "x[n]", "x[n+1]")
@@ -45,7 +71,20 @@ def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 
 
 
 def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0) -> Axes:
-    """A bifurcation diagram as an image of density, each column scaled by itself."""
+    """A bifurcation diagram as an image of density, each column scaled by itself.
+
+    Args:
+        diagram: From `bifurcation_diagram`.
+        ax: Where to draw; by default, on new axes.
+        axis: The coordinate to show.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> diagram = jn.maps.bifurcation_diagram(jn.maps.Logistic(), "r", [2, 3.2], 0.3, keep=2)
+        >>> ax = jn.plot.bifurcation(diagram)
+    """
     values, points = np.asarray(diagram.values), np.asarray(diagram.points)[..., axis]
     ax = labelled(ax, diagram.parameter, _name(axis))
     width, pixels = int(ax.bbox.width), int(ax.bbox.height)  # finer cells would break thin lines
@@ -70,7 +109,16 @@ def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0) -> A
 
 
 def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0) -> Axes:
-    """A swept Lyapunov exponent: a curve, or a plane in which chaos is red and escape is blank."""
+    """A swept Lyapunov exponent: a curve, or a plane in which chaos is red and escape is blank.
+
+    Args:
+        result: A sweep of spectra or of exponents, over one or two axes.
+        ax: Where to draw; by default, on new axes.
+        index: The exponent to show, from 0 for the largest.
+
+    Returns:
+        The axes.
+    """
     values = result.values.exponents if isinstance(result.values, Spectrum) else result.values
     values = values[..., index] if values.ndim > len(result.dims) else values
     label = "largest exponent" if index == 0 else f"exponent {index + 1}"
@@ -85,7 +133,16 @@ def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0) -> Axes:
 
 
 def basins(found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
-    """Basins of attraction, with their attractors. `axes` are those of the grid."""
+    """Basins of attraction, with their attractors.
+
+    Args:
+        found: From `maps.basins`.
+        ax: Where to draw; by default, on new axes.
+        axes: The two coordinates of the grid.
+
+    Returns:
+        The axes.
+    """
     ax = labelled(ax, *map(_name, axes))
     names = [f"period {period}" if period else "aperiodic" for period in found.periods]
     hues = [colormaps["Set3"]((0, 3, 4, 5, 6, 9, 7, 11, 2, 10)[i % 10]) for i in range(len(names))]

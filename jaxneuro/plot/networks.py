@@ -1,37 +1,67 @@
 """Activations, landscapes and tours."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Array
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm
 
-from jaxneuro.plot.style import ACCENT, colorbar, labelled, legend, trace_of
+from jaxneuro.core.arrays import ArrayLike
+from jaxneuro.core.driver import Run
+from jaxneuro.optimize import Solution
+from jaxneuro.plot.style import ACCENT, Style, colorbar, labelled, legend, trace_of
 from jaxneuro.problems import TSP, Box
 
 
 def activation(
-    fn: Callable[[Any], Any],
+    fn: Callable[[Array], Array],
     *,
     ax: Axes | None = None,
     span: tuple[float, float] = (-10, 10),
-    **style: Any,
+    **style: Style,
 ) -> Axes:
-    """An activation's output against its input."""
+    """An activation's output against its input.
+
+    Args:
+        fn: The activation.
+        ax: Where to draw; by default, on new axes.
+        span: The lowest and highest input.
+        style: For matplotlib's `plot`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = jn.plot.activation(jn.hopfield.Fourier())
+    """
     u = np.linspace(*span, 1000)
     ax = labelled(ax, "input u", "output v")
-    ax.plot(u, fn(u), **style)
+    ax.plot(u, fn(jax.numpy.asarray(u)), **style)
     return ax
 
 
 def landscape(
-    problem: Box, path: Any = None, *, ax: Axes | None = None, window: Any = None
+    problem: Box,
+    path: Run | ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+    window: ArrayLike | None = None,
 ) -> Axes:
     """Contours of a 2-D box problem, under a path of points.
 
-    `window` is `(lower, upper)`, the corners of the part to show; by default the whole box.
+    Args:
+        problem: A box in two dimensions.
+        path: A `Run`, or points in rows.
+        ax: Where to draw; by default, on new axes.
+        window: `(lower, upper)`, the corners of the part to show; by default the whole box.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = jn.plot.landscape(jn.problems.sphere(2), [[4, 4], [0, 0]])
     """
     if problem.neurons != (2,):
         raise ValueError(f"A landscape needs a problem in 2 dimensions, not {problem.neurons[0]}.")
@@ -41,7 +71,7 @@ def landscape(
     heights = np.ma.masked_invalid(jax.vmap(problem.value)(points)).reshape(len(y), len(x))
     # Levels of equal area keep the valleys visible beside steep walls.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 21)))
-    scale: Any = {"levels": levels, "norm": BoundaryNorm(levels, 256)} if len(levels) > 1 else {}
+    scale: Style = {"levels": levels, "norm": BoundaryNorm(levels, 256)} if len(levels) > 1 else {}
     ax = labelled(ax, "x", "y")
     colorbar(ax, ax.contourf(x, y, heights, **scale), "objective")
     if path is not None:
@@ -53,8 +83,20 @@ def landscape(
     return ax
 
 
-def tour(problem: TSP, order: Any, *, ax: Axes | None = None) -> Axes:
-    """A closed tour through the cities. Without coordinates, they are placed by distance."""
+def tour(problem: TSP, order: Solution | ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """A closed tour through the cities. Without coordinates, they are placed by distance.
+
+    Args:
+        problem: The cities.
+        order: A `Solution`, or an order of the cities.
+        ax: Where to draw; by default, on new axes.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = jn.plot.tour(jn.problems.ten_cities(), np.arange(10))
+    """
     order = np.asarray(getattr(order, "x", order))
     length = float(problem.length(order))
     if problem.coordinates is None:

@@ -1,19 +1,31 @@
 """Fits, centres and loss curves."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 
-from jaxneuro.core.arrays import as_real
+from jaxneuro.core.arrays import ArrayLike, as_real
 from jaxneuro.plot.style import ACCENT, labelled, legend
 from jaxneuro.rbf import RBF, Training
 from jaxneuro.rbf.columns import by_name
 
 
-def fit(net: RBF, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """The network's curve through the data; with more features, predicted against true."""
+def fit(net: RBF, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """The network's curve through the data; with more features, predicted against true.
+
+    Args:
+        net: The network.
+        X: The inputs.
+        y: The targets.
+        ax: Where to draw; by default, on new axes.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> net = jn.rbf.RBF([[0.0], [1.0]], 0.5, [1.0, -1.0])
+        >>> ax = jn.plot.fit(net, [0, 1], [0.9, -0.9])
+    """
     X, y = np.asarray(as_real(by_name(X, net.columns))), np.asarray(as_real(y))
     if net.dimension == 1:
         ax, x = labelled(ax, "x", "y"), np.linspace(X.min(), X.max(), 500)
@@ -28,9 +40,23 @@ def fit(net: RBF, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def centres(
-    net: RBF, X: Any = None, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)
+    net: RBF, X: ArrayLike | None = None, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)
 ) -> Axes:
-    """The units over the data, each ringed at one width; in 1-D, each unit's response."""
+    """The units over the data, each ringed at one width; in 1-D, each unit's response.
+
+    Args:
+        net: The network.
+        X: Data to draw beneath.
+        ax: Where to draw; by default, on new axes.
+        axes: The two coordinates to show.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> net = jn.rbf.RBF([[0.0], [1.0]], 0.5, [1.0, -1.0])
+        >>> ax = jn.plot.centres(net)
+    """
     points, X = np.asarray(net.raw_centres), by_name(X, net.columns)
     reach = np.abs(np.asarray(net.widths[:, None] * net.inputs.spread / net.scales))
     if net.dimension == 1:
@@ -50,7 +76,16 @@ def centres(
 
 
 def losses(training: Training, *, ax: Axes | None = None, label: str = "training") -> Axes:
-    """The training error by step or epoch, with the held-out error dashed."""
+    """The training error by step or epoch, with the held-out error dashed.
+
+    Args:
+        training: From `rbf.train`.
+        ax: Where to draw; by default, on new axes.
+        label: For the legend.
+
+    Returns:
+        The axes.
+    """
     ax = labelled(ax, "step or epoch", "mean square error / variance of y")
     steps = np.arange(1, len(training.losses) + 1)
     marker = "o" if len(steps) == 1 else ""

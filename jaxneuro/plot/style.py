@@ -1,18 +1,38 @@
 """Axes and labels, the same way in every plot."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
+from jaxneuro.core.arrays import ArrayLike
+from jaxneuro.core.driver import Run
 from jaxneuro.core.result import Result
+
+Style: TypeAlias = Any
+"""The value of one of matplotlib's keyword arguments."""
 
 ACCENT = "crimson"
 
 
-def panels(rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3.9)) -> Any:
-    """A figure and a flat array of its axes, each of `size` inches. It opens no window."""
+def panels(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (5.2, 3.9)
+) -> tuple[Figure, np.ndarray]:
+    """A figure with a grid of axes. It opens no window.
+
+    Args:
+        rows: Rows of axes.
+        columns: Columns of axes.
+        size: The width and height of each, in inches.
+
+    Returns:
+        The figure, and a flat array of its axes.
+
+    Example:
+        >>> figure, (left, right) = jn.plot.panels(1, 2)
+    """
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     return figure, np.ravel(np.array(figure.subplots(rows, columns)))
 
@@ -28,20 +48,20 @@ def labelled(ax: Axes | None, x: str, y: str) -> Axes:
     return ax
 
 
-def colorbar(ax: Axes, image: Any, label: str) -> None:
+def colorbar(ax: Axes, image: ScalarMappable, label: str) -> None:
     """Put a labelled colour scale beside `ax`."""
     ax.figure.colorbar(image, ax=ax).set_label(label, parse_math=False)
 
 
-def legend(ax: Axes, **options: Any) -> None:
+def legend(ax: Axes, **options: Style) -> None:
     """Draw a legend whose entries stay plain text."""
     for text in ax.legend(fontsize="small", **options).get_texts():
         text.set_parse_math(False)
 
 
-def trace_of(run: Any) -> np.ndarray:
+def trace_of(run: Run | ArrayLike) -> np.ndarray:
     """The trace of a result, or the array itself, with one row for each step."""
     trace = run.trace if isinstance(run, Result) else run  # type: ignore[attr-defined]
     if trace is None:
         raise ValueError("This run has no trace: run it with record=True.")
-    return np.asarray(trace).reshape(len(trace), -1)
+    return np.reshape(rows := np.asarray(trace), (len(rows), -1))

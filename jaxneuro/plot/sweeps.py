@@ -1,16 +1,21 @@
 """Sweeps as lines and heat maps."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 
+from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.execution.sweep import REPEAT, Sweep
-from jaxneuro.plot.style import colorbar, labelled
+from jaxneuro.plot.style import Style, colorbar, labelled
 
 
 def sweep(
-    result: Sweep, values: Any = None, *, ax: Axes | None = None, label: str = "value", **style: Any
+    result: Sweep,
+    values: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+    label: str = "value",
+    **style: Style,
 ) -> Axes:
     """A line for a sweep over one axis, a heat map for two. Repeats are averaged.
 
@@ -20,6 +25,12 @@ def sweep(
         ax: Where to draw.
         label: What the values are.
         style: Passed to matplotlib's `plot` or `pcolormesh`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> ax = jn.plot.sweep(jn.sweep(lambda a: a**2, {"a": [1, 2, 3]}))
     """
     values = result.values if values is None else values
     dims = [dim for dim in result.dims if dim != REPEAT]
@@ -48,7 +59,7 @@ def sweep(
     return ax
 
 
-def _cell_centres(axis: Any, values: np.ndarray) -> np.ndarray:
+def _cell_centres(axis: Axis, values: np.ndarray) -> np.ndarray:
     """A few values get equal cells and a tick each; many are drawn to scale."""
     if len(values) > 12:
         return values

@@ -1,7 +1,7 @@
 """Functions to minimise inside a box."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced
+from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_finite
 from jaxneuro.core.control_flow import each
 from jaxneuro.core.rounding import rounding_to_float32
@@ -33,16 +33,26 @@ class Box(Problem):
         upper: The upper bound of each coordinate.
         direct: How a Hopfield network's outputs `v` become a point. By default `[0, 1]` is
             stretched over the box; if `direct`, `x = v`, as in the paper's camel run.
+
+    Example:
+        >>> bowl = jn.problems.Box(lambda x: jnp.sum((x - 1) ** 2), lower=[-5, -5], upper=5)
+        >>> float(bowl.value([1, 3]))
+        4.0
     """
 
-    fn: Callable[[Array], Array]
+    fn: Callable[[Array], ArrayLike]
     lower: Float[Array, " dim"]
     upper: Float[Array, " dim"]
     direct: bool = eqx.field(static=True)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
 
     def __init__(
-        self, fn: Callable[[Array], Any], lower: Any, upper: Any, *, direct: bool = False
+        self,
+        fn: Callable[[Array], ArrayLike],
+        lower: ArrayLike,
+        upper: ArrayLike,
+        *,
+        direct: bool = False,
     ) -> None:
         lower, upper = as_real(lower), as_real(upper)
         shapes = {lower.shape, upper.shape} - {()} or {(1,)}
@@ -85,8 +95,8 @@ class Box(Problem):
     def dtype(self) -> np.dtype:
         return float_dtype(self.lower)
 
-    def value(self, x: Any) -> Float[Array, ""]:
-        """`fn(x)`."""
+    def value(self, x: ArrayLike) -> Float[Array, ""]:
+        """Return `fn(x)` at one point."""
         return in_float64_if(self.searched_in_float64, self._value, as_real(x))
 
     def _value(self, x: Array) -> Float[Array, ""]:
@@ -101,7 +111,7 @@ class Box(Problem):
         return value.reshape(()).astype(x.dtype)
 
     def values(self, points: Float[Array, "points dim"]) -> Float[Array, " points"]:
-        """`fn` at each row."""
+        """Return `fn` at each row."""
         return jax.vmap(self.value)(points)
 
     def drowns(self, best: Array) -> bool:
@@ -142,7 +152,7 @@ class Box(Problem):
         return self.point(v), jnp.isfinite(v).all()
 
 
-def _too_fine(lower: Any, upper: Any) -> bool:
+def _too_fine(lower: ArrayLike, upper: ArrayLike) -> bool:
     """Whether float32 has too few numbers along some side, or would move a fixed coordinate."""
     if not isinstance(lower, np.ndarray) or lower.dtype != np.float64:
         return False

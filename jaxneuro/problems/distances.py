@@ -1,10 +1,11 @@
 """What a matrix of distances is like, whether it is traced or not."""
 
-from typing import Any
+from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxtyping import Array
 
 from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.control_flow import times
@@ -12,20 +13,20 @@ from jaxneuro.core.control_flow import times
 _MOST_ROUNDS = 12
 
 
-def is_symmetric(distances: Any) -> Any:
+def is_symmetric(distances: Array) -> Array:
     """Whether each distance is the same both ways, to float32's rounding."""
     xp = np if isinstance(distances, np.ndarray) else jnp
     return xp.allclose(distances, distances.T, rtol=4 * np.finfo(np.float32).eps, atol=0)
 
 
-def is_drowned(distances: np.ndarray) -> bool:
+def is_drowned(distances: Array) -> bool:
     """Whether a length common to all edges leaves float32 too few digits for their differences."""
     edges = distances.ravel()[1:].reshape(len(distances) - 1, len(distances) + 1)[:, :-1]
-    low, high = (edges.min(), edges.max()) if edges.size else (0, 0)
+    low, high = (float(edges.min()), float(edges.max())) if edges.size else (0.0, 0.0)
     return distances.dtype == np.float64 and bool(1e-12 * abs(high) < high - low < 1e-3 * abs(high))
 
 
-def ceiling(distances: Any) -> Any:
+def ceiling(distances: Array) -> Array | None:
     """Twice the longest edge that a tour could want; `None` if no edge is known to be longer.
 
     An edge is out of the question if it is over twice as long as any way round by city 0, and a
@@ -34,10 +35,10 @@ def ceiling(distances: Any) -> Any:
     traced = is_traced(distances)
     xp, d = (jnp, lax.stop_gradient(distances)) if traced else (np, distances)
 
-    def longest(values: Any, limit: Any = np.inf) -> Any:
+    def longest(values: Array, limit: Array | float = np.inf) -> Array:
         return xp.max(values, where=values < limit, initial=0)
 
-    def settled(improve: Any, value: Any) -> Any:
+    def settled(improve: Callable[[Array], Array], value: Array) -> Array:
         if traced:
             return times(_MOST_ROUNDS, improve, value)
         for _ in range(_MOST_ROUNDS):
@@ -46,7 +47,7 @@ def ceiling(distances: Any) -> Any:
                 break
         return value
 
-    def farthest(edges: Any) -> Any:
+    def farthest(edges: Array) -> Array:
         ways = settled(lambda ways: (ways[:, None] + edges).min(axis=0), edges[0])
         return xp.minimum(ways.max(), longest(edges))
 

@@ -1,7 +1,6 @@
 """Objectives written in plain Python."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import as_parameter
+from jaxneuro.core.arrays import ArrayLike, as_parameter
 from jaxneuro.problems.box import Box
 
 
@@ -27,10 +26,22 @@ class External(Box):
         raise ValueError("An external function has no gradient: minimise it with a swarm.")
 
 
-def external(fn: Callable[[np.ndarray], float], lower: Any, upper: Any) -> External:
+def external(fn: Callable[[np.ndarray], float], lower: ArrayLike, upper: ArrayLike) -> External:
     """Minimise any Python function of one NumPy point, such as a simulation.
 
     The search runs in float64 whatever the caller's x64 flag, and calls `fn` from one thread.
+
+    Args:
+        fn: A function from one NumPy point to one number.
+        lower: The lower bound of each coordinate.
+        upper: The upper bound of each coordinate.
+
+    Returns:
+        A `Box` for swarms. It has no gradient.
+
+    Example:
+        >>> float(jn.problems.external(np.linalg.norm, [-5, -5], 5).value([3, 4]))
+        5.0
     """
     return External(_Callback(fn), as_parameter(lower), as_parameter(upper))  # type: ignore[call-arg, arg-type]
 
@@ -54,13 +65,13 @@ class _Callback:
         answer = jax.pure_callback(self._evaluate, result, words, vmap_method="expand_dims")
         return lax.bitcast_convert_type(answer, jnp.float64)
 
-    def _evaluate(self, words: Any) -> np.ndarray:
+    def _evaluate(self, words: np.ndarray) -> np.ndarray:
         points = np.array(words).view(np.float64).reshape(-1, words.shape[-2])
         values = np.array([_one_number(self.fn(point)) for point in points])
         return values.view(np.uint32).reshape(*words.shape[:-2], 2)
 
 
-def _one_number(value: Any) -> float:
+def _one_number(value: ArrayLike) -> float:
     if value is None or np.size(value) != 1:
         raise ValueError(f"fn must return one number for a point, not {value!r}.")
     return float(np.asarray(value).item())

@@ -22,47 +22,147 @@ def six_hump_camel(*, direct: bool = True) -> Box:
     """4x² - 2.1x⁴ + x⁶/3 + xy - 4y² + 4y⁴ on ±5; the minimum is -1.0316 at ±(0.0898, -0.7127).
 
     As in the paper, a Hopfield network's outputs are the coordinates, unless `direct=False`.
+
+    Args:
+        direct: As for `Box`.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.six_hump_camel().value([0.0898, -0.7127])), 4)
+        -1.0316
     """
     return Box(_camel, [-5, -5], [5, 5], direct=direct)
 
 
 def sphere(dim: int) -> Box:
-    """Σ x² on ±5.12; the minimum is 0 at the origin."""
+    """Σ x² on ±5.12; the minimum is 0 at the origin.
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.sphere(2).value([1, 2])), 2)
+        5.0
+    """
     return _cube(_sphere, dim, -5.12, 5.12)
 
 
 def rosenbrock(dim: int) -> Box:
-    """Σ 100 (x[i+1] - x[i]²)² + (1 - x[i])² on [-5, 10]; the minimum is 0 at (1, ..., 1)."""
+    """Σ 100 (x[i+1] - x[i]²)² + (1 - x[i])² on [-5, 10]; the minimum is 0 at (1, ..., 1).
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.rosenbrock(2).value([0, 0])), 2)
+        1.0
+    """
     return _cube(_rosenbrock, require_count("dim", dim, 2), -5, 10)
 
 
 def rastrigin(dim: int) -> Box:
-    """Σ x² + 10 (1 - cos 2πx) on ±5.12; the minimum is 0 at the origin."""
+    """Σ x² + 10 (1 - cos 2πx) on ±5.12; the minimum is 0 at the origin.
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.rastrigin(2).value([1, 1])), 2)
+        2.0
+    """
     return _cube(_rastrigin, dim, -5.12, 5.12)
 
 
 def ackley(dim: int) -> Box:
-    """Ackley's function on ±32.768; the minimum is 0 at the origin."""
+    """Ackley's function on ±32.768; the minimum is 0 at the origin.
+
+        20 + e - 20 exp(-0.2 √mean(x²)) - exp(mean(cos 2πx))
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.ackley(2).value([1, 1])), 2)
+        3.63
+    """
     return _cube(_ackley, dim, -32.768, 32.768)
 
 
 def griewank(dim: int) -> Box:
-    """1 + Σ x² / 4000 - Π cos(x[i] / √i) on ±600; the minimum is 0 at the origin."""
+    """1 + Σ x² / 4000 - Π cos(x[i] / √i) on ±600; the minimum is 0 at the origin.
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.griewank(2).value([100, 0])), 2)
+        2.64
+    """
     return _cube(_griewank, dim, -600, 600)
 
 
 def schwefel(dim: int) -> Box:
-    """Schwefel 2.26, Σ 418.98 - x sin √|x| on ±500; the minimum is 0 at (420.9687, ...)."""
+    """Schwefel 2.26, Σ 418.98 - x sin √|x| on ±500; the minimum is 0 at (420.9687, ...).
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.schwefel(2).value([0, 0])), 2)
+        837.97
+    """
     return _cube(_schwefel, dim, -500, 500)
 
 
 def schwefel_1_2(dim: int) -> Box:
-    """Schwefel 1.2, the sum of squared partial sums, on ±100; the minimum is 0 at the origin."""
+    """Schwefel 1.2, the sum of squared partial sums, on ±100; the minimum is 0 at the origin.
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.schwefel_1_2(2).value([1, 2])), 2)
+        10.0
+    """
     return _cube(_schwefel_1_2, dim, -100, 100)
 
 
 def schwefel_2_22(dim: int) -> Box:
-    """Schwefel 2.22, Σ |x| + Π |x| on ±10; the minimum is 0 at the origin."""
+    """Schwefel 2.22, Σ |x| + Π |x| on ±10; the minimum is 0 at the origin.
+
+    Args:
+        dim: The number of coordinates.
+
+    Returns:
+        The `Box`.
+
+    Example:
+        >>> round(float(jn.problems.schwefel_2_22(2).value([1, -2])), 2)
+        5.0
+    """
     return _cube(_schwefel_2_22, dim, -10, 10)
 
 

@@ -1,9 +1,10 @@
 """The one place that asks what kind a problem is."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 Choice = TypeVar("Choice")
+Kind = TypeVar("Kind")
 
 
 def by_kind(problem: object, choices: Mapping[type, Choice], user: object, remedy: str) -> Choice:
@@ -18,6 +19,6 @@ def by_kind(problem: object, choices: Mapping[type, Choice], user: object, remed
     raise ValueError(f"{name} needs {needed}, not a {type(problem).__name__}: {remedy}.")
 
 
-def is_of_kind(problem: object, kind: type) -> bool:
+def is_of_kind(problem: object, kind: type[Kind]) -> TypeGuard[Kind]:
     """Whether the problem is of this kind."""
     return isinstance(problem, kind)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
@@ -12,6 +12,7 @@ from jaxneuro.problems.kinds import by_kind
 from jaxneuro.problems.problem import Problem
 
 Choice = TypeVar("Choice")
+Kind = TypeVar("Kind", bound=Problem)  # of the problems that a method takes
 
 
 class Search(System):
@@ -39,29 +40,37 @@ class Search(System):
         return False
 
 
-class Method(Module):
+class Method(Module, Generic[Kind]):
     """A way to minimise problems."""
 
     branches: ClassVar[bool] = False
     """Whether a step takes one of several paths, all of which a batch of runs would compute."""
 
     @abc.abstractmethod
-    def system(self, problem: Problem, steps: int | None = None) -> Search:
-        """Set the method to work on `problem`, with any schedule spread over `steps`."""
+    def system(self, problem: Kind, steps: int | None = None) -> Search:
+        """Set the method to work on `problem`, with any schedule spread over `steps`.
 
-    def works_in_float64(self, problem: Problem) -> bool:
+        Args:
+            problem: What to minimise.
+            steps: The length of the run; by default, the method's choice.
+
+        Returns:
+            A `Search`, to step by hand or with `run`.
+        """
+
+    def works_in_float64(self, problem: Kind) -> bool:
         """Whether a search of this problem needs float64."""
         return problem.searched_in_float64
 
-    def default_steps(self, problem: Problem) -> int:
+    def default_steps(self, problem: Kind) -> int:
         """Steps to a run when the caller names none."""
         return 1000
 
-    def default_restarts(self, problem: Problem) -> int:
+    def default_restarts(self, problem: Kind) -> int:
         """Runs for `minimize` to choose from when the caller names no number."""
         return 16
 
-    def evaluations(self, problem: Problem) -> tuple[int, int]:
+    def evaluations(self, problem: Kind) -> tuple[int, int]:
         """Evaluations of the objective, or of its gradient, in each step and at a run's end."""
         return 1, 2
 

@@ -89,7 +89,7 @@ class Problem(Module):
 
     def repair(self, v: Array) -> Array:
         """Return a valid solution near a network's outputs; by default, the one that they spell."""
-        return self.decode(v)[0] if is_of_kind(self, Encoding) else v  # type: ignore[attr-defined]
+        return self.decode(v)[0] if is_of_kind(self, Encoding) else v  # type: ignore[type-abstract]
 
     def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Array:
         """Return a solution near `x`, after so many steps. It is kept only if it is no worse."""

@@ -1,15 +1,16 @@
 """Quadratic energies of binary variables: W and b, QUBO, Ising and max-cut."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real, cast, float_dtype, is_traced, unmasked, widen
+from jaxneuro.core.arrays import ArrayLike, as_real, cast, is_traced, unmasked, widen
 from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.rounding import rounding_to_float32
@@ -21,6 +22,10 @@ from jaxneuro.problems.sparse import SparseMatrix
 _FINE = 3000  # the largest term, over the detail in the terms, that float32 can still search
 
 
+Matrix: TypeAlias = Any
+"""A dense array, a `scipy.sparse` one, or our own `SparseMatrix`."""
+
+
 class Quadratic(Problem):
     """Minimise `E = -½ xᵀWx - bᵀx + offset` over `x` in {0, 1}ⁿ, so that du/dt = Wv + b.
 
@@ -28,6 +33,10 @@ class Quadratic(Problem):
         weights: `W`, dense or `scipy.sparse`. Only its symmetric part affects `E`, and is kept.
         bias: `b`; zero by default.
         offset: A constant added to the energy.
+
+    Example:
+        >>> float(jn.problems.Quadratic([[0, 2], [2, 0]], [1, 0]).value([1, 1]))
+        -3.0
     """
 
     weights: Float[Array, "n n"] | SparseMatrix
@@ -38,7 +47,9 @@ class Quadratic(Problem):
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     takes_lanes: ClassVar[bool] = True
 
-    def __init__(self, weights: Any, bias: Any = None, offset: Any = 0.0) -> None:
+    def __init__(
+        self, weights: Matrix, bias: ArrayLike | None = None, offset: ArrayLike = 0.0
+    ) -> None:
         if not isinstance(weights, SparseMatrix):
             weights = _square_matrix("weights", weights)
             weights = (weights + weights.T) / 2
@@ -68,9 +79,9 @@ class Quadratic(Problem):
 
     @property
     def dtype(self) -> np.dtype:
-        return float_dtype(self.weights)
+        return jax.dtypes.canonicalize_dtype(self.weights.dtype)
 
-    def value(self, x: Any) -> Float[Array, "*solutions"]:
+    def value(self, x: ArrayLike) -> Float[Array, "*solutions"]:
         """The energy of a solution, or of each along the last axis; exact for whole weights."""
         x = jnp.asarray(as_real(x))
         if x.shape[-1:] != self.neurons:
@@ -114,14 +125,37 @@ class Quadratic(Problem):
         return lowest_bits(self) if self.solutions_to_try else super().optimum()
 
 
-def qubo(matrix: Any) -> Quadratic:
-    """Minimise `xᵀQx` over `x` in {0, 1}ⁿ. `Q` may be triangular, full or `scipy.sparse`."""
+def qubo(matrix: Matrix) -> Quadratic:
+    """Minimise `xᵀQx` over `x` in {0, 1}ⁿ.
+
+    Args:
+        matrix: `Q`, triangular or full, dense or `scipy.sparse`.
+
+    Returns:
+        The `Quadratic` with the same values.
+
+    Example:
+        >>> jn.problems.qubo([[-1, 3], [0, -2]]).optimum().tolist()
+        [0, 1]
+    """
     linear, couplings = _split_diagonal(_square_matrix("matrix", matrix))
     return Quadratic(-2 * couplings, -linear)
 
 
-def ising(couplings: Any, fields: Any = None) -> Quadratic:
-    """Minimise `-½ sᵀJs - hᵀs` over spins `s = 2x - 1`. Solutions are given as `x`."""
+def ising(couplings: Matrix, fields: ArrayLike | None = None) -> Quadratic:
+    """Minimise `-½ sᵀJs - hᵀs` over spins `s = 2x - 1`. Solutions are given as `x`.
+
+    Args:
+        couplings: `J`, dense or `scipy.sparse`.
+        fields: `h`; zero by default.
+
+    Returns:
+        The `Quadratic` with the same values.
+
+    Example:
+        >>> float(jn.problems.ising([[0, 1], [1, 0]]).value([0, 0]))
+        -1.0
+    """
     matrix = _square_matrix("couplings", couplings)
     constant, matrix = _split_diagonal((matrix + matrix.T) / 2)
     fields = _vector("fields", fields, matrix.shape[0], matrix.dtype)
@@ -130,13 +164,22 @@ def ising(couplings: Any, fields: Any = None) -> Quadratic:
     return Quadratic(4 * matrix, 2 * (fields - sums), offset)
 
 
-def max_cut(edges: Any, weights: Any = None, *, nodes: int | None = None) -> Quadratic:
+def max_cut(
+    edges: ArrayLike, weights: ArrayLike | None = None, *, nodes: int | None = None
+) -> Quadratic:
     """Split a graph's nodes to cut the most weight. A cut's value is minus its weight.
 
     Args:
         edges: One pair of nodes to a row, numbered from 0. Repeated edges add up.
         weights: The weight of each edge; 1 by default.
         nodes: The number of nodes; by default, one more than the largest named.
+
+    Returns:
+        A sparse `Quadratic`, whose bits are the nodes' sides.
+
+    Example:
+        >>> float(jn.problems.max_cut([(0, 1), (1, 2)]).value([0, 1, 0]))
+        -2.0
     """
     if is_traced(edges):
         raise ValueError("edges fix the problem's shape, so only weights can be traced.")
@@ -184,7 +227,7 @@ def _energy_of_rows(problem: Quadratic, x: Array) -> Array:
     return problem.energy(jnp.moveaxis(x, -1, 0).astype(problem.dtype))
 
 
-def _square_matrix(name: str, matrix: Any) -> Any:
+def _square_matrix(name: str, matrix: Matrix) -> Matrix:
     if scipy.sparse.issparse(matrix):
         matrix = scipy.sparse.csr_array(matrix)
         matrix = matrix.astype(as_real(matrix.data).dtype)
@@ -197,15 +240,17 @@ def _square_matrix(name: str, matrix: Any) -> Any:
     return matrix
 
 
-def _vector(name: str, vector: Any, size: int, dtype: Any = None) -> Any:
+def _vector(
+    name: str, vector: ArrayLike | None, size: int, dtype: DTypeLike | None = None
+) -> Array:
     vector = np.zeros(size) if vector is None else as_real(vector)
     if vector.shape != (size,):
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
     require_finite(name, vector)
-    return vector if dtype is None or is_traced(vector) else vector.astype(dtype)
+    return vector if dtype is None or is_traced(vector) else vector.astype(dtype)  # type: ignore[return-value]
 
 
-def _split_diagonal(matrix: Any) -> tuple[Any, Any]:
+def _split_diagonal(matrix: Matrix) -> tuple[Array, Matrix]:
     diagonal = matrix.diagonal()
     if scipy.sparse.issparse(matrix):
         return diagonal, matrix - scipy.sparse.diags_array(diagonal)

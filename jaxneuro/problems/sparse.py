@@ -1,14 +1,12 @@
 """A sparse matrix laid out for repeated products with a batch of vectors."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxneuro.core.arrays import is_traced, widen
+from jaxneuro.core.arrays import Numbers, is_traced, widen
 from jaxneuro.core.control_flow import scan
 
 _WIDEST = 48  # each slot is written out in the compiled product
@@ -44,7 +42,7 @@ class SparseMatrix(eqx.Module):
     overflow: _Slots = eqx.field(repr=False)
     overflow_rows: Int[Array, " pieces"] = eqx.field(repr=False)
 
-    def __init__(self, rows: Any, columns: Any, values: Any, size: int) -> None:
+    def __init__(self, rows: np.ndarray, columns: np.ndarray, values: Numbers, size: int) -> None:
         order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)
         width = int(np.clip(np.quantile(lengths, 0.8), 1, _WIDEST))
         starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
@@ -55,7 +53,7 @@ class SparseMatrix(eqx.Module):
         def slots(first: np.ndarray, end: np.ndarray, count: int) -> _Slots:
             entries = first + np.arange(count)[:, None]
             entries = np.where(entries < end, entries, len(order))
-            return _Slots(columns[entries], values[entries])
+            return _Slots(columns[entries], values[entries])  # type: ignore[arg-type]
 
         pieces = -(-np.maximum(lengths - width, 0) // _OVERFLOW_WIDTH)
         owners = np.repeat(np.arange(size), pieces)
@@ -88,7 +86,7 @@ class SparseMatrix(eqx.Module):
         tables = self.head.values**power, self.overflow.values**power
         return eqx.tree_at(lambda m: (m.head.values, m.overflow.values), self, tables)
 
-    def entries(self) -> Any:
+    def entries(self) -> Array:
         """The stored values, zeros of padding among them."""
         parts = [self.head.values.ravel(), self.overflow.values.ravel()]
         return (jnp if is_traced(parts) else np).concatenate(parts)

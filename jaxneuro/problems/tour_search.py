@@ -5,7 +5,7 @@ second before the first. Reversing the second with an empty first is 2-opt; movi
 any length, turned round or not, is Or-opt. With asymmetric distances nothing is turned round.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -202,7 +202,7 @@ def _positions(tour: Tour) -> Tour:
     return jnp.zeros_like(tour).at[tour].set(places, unique_indices=True, mode="promise_in_bounds")
 
 
-def _wrapped(index: Any, n: int) -> Array:
+def _wrapped(index: Array | np.ndarray, n: int) -> Array:
     """Modulo `n`, for an index that is at most one turn out."""
     return jnp.where(index < 0, index + n, jnp.where(index >= n, index - n, index))
 

@@ -1,6 +1,6 @@
 """The travelling salesman problem and its Hopfield energy."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import equinox as eqx
 import jax
@@ -10,7 +10,15 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.spatial.distance import cdist, pdist
 
-from jaxneuro.core.arrays import Scalar, as_parameter, as_real, cast, float_dtype, is_traced
+from jaxneuro.core.arrays import (
+    ArrayLike,
+    Scalar,
+    as_parameter,
+    as_real,
+    cast,
+    float_dtype,
+    is_traced,
+)
 from jaxneuro.core.checks import require_finite, require_memory, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import matmul, safe_sqrt
@@ -40,6 +48,8 @@ class TSP(Problem):
 
         E = A/2 Σ_x (Σ_i V[x,i] - 1)² + B/2 Σ_i (Σ_x V[x,i] - 1)² + D/2 Σ d[x,y] V[x,i] V[y,i+1]
 
+    That encoding is from Hopfield and Tank (1985), as Xu, He and Zhang (2008) use it.
+
     Args:
         distances: `distances[x, y]` from city `x` to city `y`. The diagonal is ignored.
             A forbidden edge has the length `inf`, or any other far beyond the rest.
@@ -48,6 +58,10 @@ class TSP(Problem):
         D: The weight of the length. By default it gives the mean distance the weight that it has
             in the paper's ten cities, so the unit of length does not matter.
         coordinates: Where to draw the cities.
+
+    Example:
+        >>> float(jn.problems.TSP([[0, 1, 9], [9, 0, 2], [3, 9, 0]]).length([0, 1, 2]))
+        6.0
     """
 
     distances: Float[Array, "cities cities"]
@@ -64,12 +78,12 @@ class TSP(Problem):
 
     def __init__(
         self,
-        distances: Any,
+        distances: ArrayLike,
         *,
         A: Scalar = 1.0,
         B: Scalar = 1.0,
         D: Scalar | None = None,
-        coordinates: Any = None,
+        coordinates: ArrayLike | None = None,
     ) -> None:
         distances = as_real(distances)
         if distances.ndim != 2 or distances.shape[0] != distances.shape[1] or not distances.size:
@@ -97,8 +111,20 @@ class TSP(Problem):
         self.needs_float64 = self.lost_in_float32 or whole_and_long
 
     @classmethod
-    def from_coordinates(cls, coordinates: Any, **penalties: Any) -> "TSP":
-        """Cities at these points, one to a row, with Euclidean distances."""
+    def from_coordinates(cls, coordinates: ArrayLike, **penalties: Scalar) -> "TSP":
+        """Cities at these points, one to a row, with Euclidean distances.
+
+        Args:
+            coordinates: A row for each city.
+            penalties: `A`, `B` and `D`.
+
+        Returns:
+            The problem.
+
+        Example:
+            >>> float(jn.problems.TSP.from_coordinates([[0, 0], [3, 0], [3, 4]]).length([0, 1, 2]))
+            12.0
+        """
         points = _as_points(coordinates)
         require_matrix_fits(len(points))
         if is_traced(points):
@@ -122,14 +148,14 @@ class TSP(Problem):
     def dtype(self) -> np.dtype:
         return float_dtype(self.distances)
 
-    def capped(self, times: float = 1) -> Any:
+    def capped(self, times: float = 1) -> Array:
         """The distances as a search sees them, with forbidden edges cut to `times` the ceiling."""
         if self.ceiling is None:
             return self.distances
         xp = np if isinstance(self.distances, np.ndarray) else jnp
         return xp.minimum(self.distances, times * self.ceiling)
 
-    def length(self, tour: Any) -> Float[Array, "*tours"]:
+    def length(self, tour: ArrayLike) -> Float[Array, "*tours"]:
         """The length of a tour, or of each along the last axis; exact for whole distances.
 
         An order that is no tour is refused or, if it is traced, given an infinite length.
@@ -147,7 +173,7 @@ class TSP(Problem):
             )
         return self.value(tour)
 
-    def value(self, x: Any) -> Float[Array, "*tours"]:
+    def value(self, x: ArrayLike) -> Float[Array, "*tours"]:
         """The length of the tour `x`; infinite if it is no tour."""
         return in_float64_if(self.needs_float64, _length, self.distances, jnp.asarray(x))
 
@@ -224,7 +250,20 @@ class TSP(Problem):
 
 
 def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:
-    """The paper's ten cities. The shortest tour has length 2.67765."""
+    """The paper's ten cities. The shortest tour has length 2.67765.
+
+    Args:
+        A: As for `TSP`.
+        B: Likewise.
+        D: Likewise.
+
+    Returns:
+        The `TSP`.
+
+    Example:
+        >>> jn.problems.ten_cities().cities
+        10
+    """
     return TSP.from_coordinates(_TEN_CITIES, A=A, B=B, D=D)
 
 
@@ -234,7 +273,7 @@ def require_matrix_fits(cities: int) -> None:
     require_memory(what, 3 * 8 * cities**2, "use fewer cities, or a solver without a matrix (LKH)")
 
 
-def _as_points(coordinates: Any) -> Any:
+def _as_points(coordinates: ArrayLike) -> Array:
     points = as_real(coordinates)
     is_transposed = points.ndim == 2 and len(points) <= 3 < points.shape[1]
     if points.ndim != 2 or not points.size or is_transposed:

@@ -3,12 +3,13 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from jaxneuro.core.arrays import Scalar
 from jaxneuro.problems.tsp import TSP, require_matrix_fits
 from jaxneuro.problems.tsplib_metrics import METRICS, degrees
 
@@ -21,7 +22,7 @@ _KEYWORD = re.compile(r"([A-Za-z]\w*)\s*(:?)\s*(.*)")
 
 # EDGE_WEIGHT_FORMAT: (the triangle's indices, its offset from the diagonal). The matrix is
 # symmetric, so one triangle by columns is the other by rows.
-_TRIANGLES: dict[str, tuple[Any, int]] = {
+_TRIANGLES: dict[str, tuple[Callable, int]] = {
     "UPPER_ROW": (np.triu_indices, 1),
     "LOWER_COL": (np.triu_indices, 1),
     "UPPER_DIAG_ROW": (np.triu_indices, 0),
@@ -33,10 +34,15 @@ _TRIANGLES: dict[str, tuple[Any, int]] = {
 }
 
 
-def read_tsplib(path: str | os.PathLike[str], **penalties: Any) -> TSP:
-    """Read a symmetric or asymmetric TSPLIB instance. `penalties` are `TSP`'s `A`, `B`, `D`.
+def read_tsplib(path: str | os.PathLike[str], **penalties: Scalar) -> TSP:
+    """Read a symmetric or asymmetric TSPLIB instance.
 
-    The file's city 1 is city 0 here. A file that cannot be read exactly raises a `ValueError`.
+    Args:
+        path: The file. One that cannot be read exactly raises a `ValueError`.
+        penalties: `TSP`'s `A`, `B` and `D`.
+
+    Returns:
+        The `TSP`. The file's city 1 is city 0 there.
     """
     file = _parse(Path(path))
     kind = file.word("TYPE", default="TSP")
@@ -67,7 +73,14 @@ def read_tsplib(path: str | os.PathLike[str], **penalties: Any) -> TSP:
 
 
 def read_tour(path: str | os.PathLike[str]) -> np.ndarray:
-    """Read the first tour of a TSPLIB tour file, with the cities numbered from 0."""
+    """Read the first tour of a TSPLIB tour file.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The order of the cities, numbered from 0.
+    """
     file = _parse(Path(path))
     numbers = file.numbers("TOUR_SECTION")
     tour = numbers[: np.argmax(np.append(numbers, -1) == -1)]

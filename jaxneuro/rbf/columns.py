@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from jaxneuro.core.arrays import ArrayLike
+
 
 def column_names(table: Any) -> tuple[str, ...] | None:
     """A frame's distinct names; `None` for anything else."""
@@ -9,7 +11,7 @@ def column_names(table: Any) -> tuple[str, ...] | None:
     return names if names and len(set(names)) == len(names) else None
 
 
-def by_name(table: Any, names: tuple[str, ...] | None) -> Any:
+def by_name(table: Any, names: tuple[str, ...] | None) -> ArrayLike:
     """These columns of a frame, or of one row of it. Anything else is taken in its own order."""
     is_frame = hasattr(table, "columns")
     if names is None or not (is_frame or hasattr(table, "iloc")):

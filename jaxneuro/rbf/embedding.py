@@ -1,16 +1,17 @@
 """Cutting a series into samples, and recognising how samples were cut."""
 
-from typing import Any
-
 import numpy as np
+from jaxtyping import Array
 
-from jaxneuro.core.arrays import as_real, is_traced
+from jaxneuro.core.arrays import ArrayLike, Numbers, as_real, is_traced
 from jaxneuro.core.checks import require_count, require_finite
 
 _FEWEST_MATCHES = 4  # rows; fewer could agree by chance
 
 
-def delay_embed(series: Any, lags: int, *, delay: int = 1, horizon: int = 1) -> tuple[Any, Any]:
+def delay_embed(
+    series: ArrayLike, lags: int, *, delay: int = 1, horizon: int = 1
+) -> tuple[Array, Array]:
     """Samples `(X, y)` for learning a series from its own past.
 
     Args:
@@ -18,6 +19,9 @@ def delay_embed(series: Any, lags: int, *, delay: int = 1, horizon: int = 1) -> 
         lags: Past values in each row of `X`, oldest first.
         delay: Steps between them.
         horizon: Steps from the newest to `y`.
+
+    Returns:
+        `X`, with `lags` × channels columns, and `y`.
 
     Example:
         >>> X, y = delay_embed([1, 2, 3, 4], 2)
@@ -37,7 +41,7 @@ def delay_embed(series: Any, lags: int, *, delay: int = 1, horizon: int = 1) -> 
     return series[times[:, None] + offsets].reshape(len(times), -1), series[ahead:]
 
 
-def embedding_of(X: Any, targets: Any) -> tuple[int, int] | None:
+def embedding_of(X: Numbers, targets: Numbers) -> tuple[int, int] | None:
     """The delay and horizon of samples that come, in order, from one series."""
     channels = targets.shape[1]
     if is_traced((X, targets)) or X.shape[1] % channels:

@@ -1,11 +1,9 @@
 """`fit` and `train`: from raw data to a network."""
 
-from typing import Any
-
 import equinox as eqx
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real, cast, float_dtype
+from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_memory
 from jaxneuro.execution import run_in_precision
 from jaxneuro.rbf.columns import column_names
@@ -19,8 +17,8 @@ from jaxneuro.rbf.sizing import Form, choose_size, train_sized
 
 
 def fit(
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     method: FitMethod | None = None,
     *,
     key: PRNGKeyArray,
@@ -37,13 +35,16 @@ def fit(
     Args:
         X: One row for each sample, or a single feature as a vector.
         y: One number, or one row of numbers, for each sample.
-        method: How; by default `Projection()`.
+        method: The way to fit, such as `LeastSquares()`; by default `Projection()`.
         key: The source of all randomness.
         units: The number of hidden units. Without it the default method fits a compact
             network and a large one and keeps the better; the others go by the number of rows.
         kernel: As for `RBF`.
         normalised: As for `RBF`.
         progress: Show a progress bar for each stage that takes steps.
+
+    Returns:
+        The `RBF` network, which takes and gives numbers in the units of the data.
 
     Example:
         >>> import jax, numpy as np
@@ -57,8 +58,8 @@ def fit(
 
 
 def train(
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     method: FitMethod | None = None,
     *,
     key: PRNGKeyArray,
@@ -67,7 +68,16 @@ def train(
     normalised: bool = False,
     progress: bool = False,
 ) -> Training:
-    """`fit`, with the loss history and a status beside the network."""
+    """`fit`, with the loss history and a status beside the network. The arguments are the same.
+
+    Returns:
+        A `Training`, with the `net` and its `losses`.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> jn.rbf.train(x, x**2, jn.rbf.LMS(epochs=5), key=key).losses.shape
+        (5,)
+    """
     require_key(key)
     columns, (X, y) = column_names(X), _checked(X, y)
     require_kernel(kernel, normalised)
@@ -98,7 +108,7 @@ def train(
     return eqx.tree_at(lambda r: r.net, result, net)
 
 
-def _checked(X: Any, y: Any) -> tuple[Any, Any]:
+def _checked(X: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
     X, y = as_real(X), as_real(y)
     X = X[:, None] if X.ndim == 1 else X
     if X.ndim != 2 or y.ndim not in (1, 2) or not X.size or not y.size:

@@ -1,13 +1,11 @@
 """Forecasting a series with a network, and reading the network as a map."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import as_real, is_traced
+from jaxneuro.core.arrays import ArrayLike, as_real, is_traced
 from jaxneuro.core.checks import require_count, require_finite
 from jaxneuro.maps import DiscreteMap, trajectory
 from jaxneuro.rbf.network import RBF
@@ -28,6 +26,11 @@ class DelayMap(DiscreteMap):
         delay: As given to `delay_embed`. A network fitted to its rows in order knows it.
         horizon: Likewise. If neither the network nor you give it, `start` checks on the series
             that the delay and a horizon of 1 suit the network.
+
+    Example:
+        >>> net = jn.rbf.RBF([[0.0, 0.0]], 1.0, [0.0], bias=2.0)
+        >>> jn.rbf.DelayMap(net).step([5, 7]).tolist()
+        [7.0, 2.0]
     """
 
     net: RBF
@@ -52,7 +55,7 @@ class DelayMap(DiscreteMap):
             delay, horizon = fitted
         self.net, self.delay, self.horizon = net, delay or 1, horizon
 
-    def start(self, series: Any) -> Any:
+    def start(self, series: ArrayLike) -> Array:
         """The state at the end of a series."""
         series, channels = as_real(series), self.net.bias.size
         length = (self.net.dimension // channels - 1) * self.delay + (self.horizon or 1)
@@ -73,7 +76,7 @@ class DelayMap(DiscreteMap):
 
 
 def forecast(
-    net: RBF, series: Any, steps: int, *, delay: int | None = None, horizon: int | None = None
+    net: RBF, series: ArrayLike, steps: int, *, delay: int | None = None, horizon: int | None = None
 ) -> Float[Array, "steps *outputs"]:
     """Continue a series by feeding a network its own forecasts.
 
@@ -86,13 +89,18 @@ def forecast(
 
     Returns:
         The next `steps` values, whatever the horizon.
+
+    Example:
+        >>> constant = jn.rbf.RBF([[0.0]], 1.0, [0.0], bias=2.0)
+        >>> jn.rbf.forecast(constant, [1.0], 3).tolist()
+        [2.0, 2.0, 2.0]
     """
     rolling = DelayMap(net, delay, horizon)
     trace = trajectory(rolling, rolling.start(series), steps).trace
     return trace[:, -net.bias.size :].reshape(len(trace), *net.bias.shape)
 
 
-def _require_suited(net: RBF, series: Any, delay: int) -> None:
+def _require_suited(net: RBF, series: ArrayLike, delay: int) -> None:
     """Refuse a delay, or a horizon of 1, if the network predicts the past far better by others."""
     series, lags = np.asarray(series), net.dimension // series.shape[1]
     gaps = np.flatnonzero(~np.isfinite(series).all(axis=1))

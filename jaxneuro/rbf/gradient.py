@@ -1,12 +1,10 @@
 """Gradient descent on every parameter of a network."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
@@ -30,9 +28,15 @@ class Gradient(FitMethod):
         batch_size: Rows to a step.
         validation: The share of rows (1,024 at most) held out to choose the best step by.
         patience: Stop after so many steps without a new best.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.Gradient(), key=key, units=10)
+        >>> round(float(net(2.0)))
+        4
     """
 
-    optimizer: Any = None
+    optimizer: optax.GradientTransformation | None = None
     learning_rate: Scalar = parameter(0.02)
     steps: int = eqx.field(default=1000, static=True)
     batch_size: int = eqx.field(default=512, static=True)
@@ -73,7 +77,7 @@ class Gradient(FitMethod):
         net = solve(net, *rows.learn, penalty, gates=gates).net
         on = 1 if gates is None else widen(gates, net.weights)
 
-        def objective(parameters: Any, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
+        def objective(parameters: PyTree, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
             moved = with_shape(net, parameters).replace(
                 weights=on * parameters["weights"], bias=parameters["bias"]
             )

@@ -1,13 +1,11 @@
 """The papers' recipe: k-means centres, k-nearest widths, and sample-by-sample LMS."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, as_real, optional_parameter
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, optional_parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.draws import normal
 from jaxneuro.core.driver import drive
@@ -34,6 +32,8 @@ _LARGEST_TABLE = 2**23  # responses kept between epochs
 class LMS(FitMethod):
     """Least mean squares: after each sample, `w <- w + rate · error · phi`.
 
+    From Widrow and Hoff (1960), with the hidden layer of Moody and Darken (1989).
+
     Args:
         rate: A constant rate. By default it starts at half of what the largest `|phi|²` allows,
             and falls to 0 over the second half, so that the weights settle.
@@ -41,6 +41,12 @@ class LMS(FitMethod):
         normalised: Divide each update by `|phi|²` (NLMS); rates below 2 are then stable.
         neighbours: The `k` of the k-nearest widths.
         shuffle: Present the samples in a random order, the same in each epoch.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.LMS(), key=key, units=10)
+        >>> round(float(net(2.0)))
+        4
     """
 
     rate: Scalar | None = optional_parameter()
@@ -55,8 +61,17 @@ class LMS(FitMethod):
         require_count("epochs", self.epochs or 0)
         require_count("neighbours", self.neighbours, 1)
 
-    def update(self, net: RBF, x: Any, y: Any) -> RBF:
-        """Learn from one sample, online. The default rate is stable for any sample."""
+    def update(self, net: RBF, x: ArrayLike, y: ArrayLike) -> RBF:
+        """Learn from one sample, online. The default rate is stable for any sample.
+
+        Args:
+            net: The network.
+            x: One input.
+            y: Its target.
+
+        Returns:
+            The network with its weights moved.
+        """
         phi = _with_constant(net.features(x))
         target = net.outputs.apply(as_real(y).reshape(-1), phi.dtype)
         if phi.ndim != 1 or target.size != net.bias.size:

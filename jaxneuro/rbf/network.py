@@ -6,9 +6,9 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import as_real, cast, float_dtype, on_device
+from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, on_device
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
@@ -25,6 +25,8 @@ class RBF(Module):
     `x` and `y` are standardised on the way in and out, and the parameters are in those units.
     A network from `fit` has its data's means and spreads; one built here has none. If it was
     fitted on a data frame, it finds the same `columns` by name in any other.
+
+    From Broomhead and Lowe (1988).
 
     Args:
         centres: One row for each unit.
@@ -55,12 +57,12 @@ class RBF(Module):
 
     def __init__(
         self,
-        centres: Any,
-        widths: Any,
-        weights: Any,
-        bias: Any = 0.0,
+        centres: ArrayLike,
+        widths: ArrayLike,
+        weights: ArrayLike,
+        bias: ArrayLike = 0.0,
         *,
-        scales: Any = 1.0,
+        scales: ArrayLike = 1.0,
         kernel: Kernel = "gaussian",
         normalised: bool = False,
     ) -> None:
@@ -93,7 +95,22 @@ class RBF(Module):
     def random(
         cls, inputs: int, outputs: int | None, units: int, *, key: PRNGKeyArray, **form: Any
     ) -> Self:
-        """An untrained layer for inputs of about unit size. `outputs=None` gives a scalar."""
+        """An untrained layer for inputs of about unit size.
+
+        Args:
+            inputs: The number of features.
+            outputs: The number of outputs; `None` gives a scalar.
+            units: The number of hidden units.
+            key: The source of the centres and weights.
+            form: `scales`, `kernel` and `normalised`.
+
+        Returns:
+            The network.
+
+        Example:
+            >>> jn.rbf.RBF.random(3, 2, 16, key=key)(np.zeros(3)).shape
+            (2,)
+        """
         inputs, units = require_count("inputs", inputs, 1), require_count("units", units, 1)
         shape = (units,) if outputs is None else (units, require_count("outputs", outputs, 1))
         centre_key, weight_key = jax.random.split(key)
@@ -115,12 +132,12 @@ class RBF(Module):
         """The centres in the units of the data."""
         return self.inputs.undo(self.centres)
 
-    def __call__(self, x: Any) -> Float[Array, "*outputs"]:
-        """The output at one point, or at each along the last axis."""
+    def __call__(self, x: ArrayLike) -> Float[Array, "*outputs"]:
+        """Return the output at one point, or at each along the last axis."""
         return self._in_units(self.combine(self.features(x)))
 
-    def predict(self, X: Any) -> Float[Array, "rows *outputs"]:
-        """The output for each row, in memory that does not grow with rows × units."""
+    def predict(self, X: ArrayLike) -> Float[Array, "rows *outputs"]:
+        """Return the output for each row, in memory that does not grow with rows × units."""
         X = as_real(by_name(X, self.columns))
         X = X[:, None] if X.ndim == 1 and self.dimension == 1 else X
         if X.ndim != 2:
@@ -133,11 +150,11 @@ class RBF(Module):
         bare = self.replace(outputs=Standardiser.identity(self.bias.size, self.bias.dtype))
         return self._in_units(bare.predict(X).reshape(len(X), -1))
 
-    def features(self, x: Any) -> Float[Array, "*rows units"]:
-        """The hidden units' responses."""
+    def features(self, x: ArrayLike) -> Float[Array, "*rows units"]:
+        """Return the hidden units' responses."""
         return self.responses(self.standardised(x))
 
-    def standardised(self, x: Any) -> Float[Array, "*rows dim"]:
+    def standardised(self, x: ArrayLike) -> Float[Array, "*rows dim"]:
         """Inputs in the units of the centres."""
         x = as_real(by_name(x, self.columns))
         x = x[None] if x.ndim == 0 else x
@@ -162,8 +179,8 @@ class RBF(Module):
         weights, bias = cast((self.weights, self.bias), responses.dtype)
         return matmul(responses, weights.reshape(self.units, -1)) + bias.ravel()
 
-    def replace(self, **changes: Any) -> Self:
-        """The same network with some fields changed."""
+    def replace(self, **changes: PyTree) -> Self:
+        """Return the same network with these fields changed."""
         net = copy.copy(self)  # `eqx.tree_at` would not reach the static fields
         for name, value in changes.items():
             getattr(self, name)

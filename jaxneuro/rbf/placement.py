@@ -1,7 +1,5 @@
 """Placing the hidden units: k-means centres and k-nearest widths."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -9,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import as_real, float_dtype
+from jaxneuro.core.arrays import ArrayLike, as_real, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import uniform
@@ -23,8 +21,24 @@ from jaxneuro.rbf.scaling import centring
 _ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 
 
-def kmeans(X: Any, units: int, *, key: PRNGKeyArray, steps: int = 30) -> Float[Array, "units dim"]:
-    """Cluster centres, by k-means++ and then Lloyd's steps, on at most 100 rows a centre."""
+def kmeans(
+    X: ArrayLike, units: int, *, key: PRNGKeyArray, steps: int = 30
+) -> Float[Array, "units dim"]:
+    """Cluster centres, by k-means++ and then Lloyd's steps, on at most 100 rows a centre.
+
+    Args:
+        X: One row for each sample.
+        units: The number of centres.
+        key: The source of the first centres.
+        steps: The most steps to take.
+
+    Returns:
+        The centres, one to a row.
+
+    Example:
+        >>> sorted(jn.rbf.kmeans([[0], [1], [9], [10]], 2, key=key)[:, 0].tolist())
+        [0.5, 9.5]
+    """
     require_key(key)
     X = as_real(X)
     if X.ndim != 2 or not X.size:
@@ -36,8 +50,20 @@ def kmeans(X: Any, units: int, *, key: PRNGKeyArray, steps: int = 30) -> Float[A
     return _kmeans(jnp.asarray(X), *settings)
 
 
-def nearest_widths(centres: Any, neighbours: int = 2) -> Float[Array, " units"]:
-    """Each centre's mean distance to its nearest distinct others; 1 if there are none."""
+def nearest_widths(centres: ArrayLike, neighbours: int = 2) -> Float[Array, " units"]:
+    """Each centre's mean distance to its nearest distinct others; 1 if there are none.
+
+    Args:
+        centres: One to a row.
+        neighbours: The others to average over.
+
+    Returns:
+        A width for each centre.
+
+    Example:
+        >>> jn.rbf.nearest_widths([[0], [1], [3]], neighbours=1).tolist()
+        [1.0, 1.0, 2.0]
+    """
     centres = as_real(centres)
     centres = jnp.asarray(centres - centres[0] if isinstance(centres, np.ndarray) else centres)
     squares = squared_distances(centres, centres)

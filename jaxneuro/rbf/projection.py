@@ -1,13 +1,11 @@
 """The default fit: Adam on the hidden layer, with the weights solved exactly at every step."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
@@ -31,9 +29,17 @@ class Projection(FitMethod):
     overfit. Then centres and widths move too, and are kept if held-out rows clearly gain. Last,
     the weights are solved on all rows; a gradient of the fit flows through that solve alone.
 
+    After Golub and Pereyra (1973), with the evidence of MacKay (1992).
+
     Args:
         learning_rate: Adam's rate for the centres and widths.
         steps: The most steps to take; by default, fewer for larger networks.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.Projection(), key=key, units=10)
+        >>> round(float(net(2.0)))
+        4
     """
 
     learning_rate: Scalar = parameter(0.08)
@@ -63,7 +69,7 @@ class Projection(FitMethod):
         steps = int(self.steps or max(min(_MOST_STEPS, _MOST_STEPS * 192 // net.units), 40))
         trusted = min(_SCALE_STEPS, steps // 3)
 
-        def objective(parameters: Any, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
+        def objective(parameters: PyTree, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
             penalty = SMALLEST_PENALTY + jnp.exp(parameters["penalty"])
             loss, fitted = _minus_log_evidence(with_shape(net, parameters), z, t, penalty)
             return loss + scale_prior(parameters["scales"]) / len(z), fitted

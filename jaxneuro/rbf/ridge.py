@@ -40,6 +40,12 @@ class LeastSquares(FitMethod):
         criterion: `"loo"` for leave-one-out, or `"gcv"` for generalised cross-validation.
         overlap: The widths' multiplier; by default it is cross-validated too. 1 is the papers'.
         neighbours: The `k` of the k-nearest widths.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.LeastSquares(), key=key, units=10)
+        >>> round(float(net(2.0)))
+        4
     """
 
     penalty: Scalar | None = optional_parameter()

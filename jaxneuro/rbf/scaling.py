@@ -32,7 +32,7 @@ class Standardiser(eqx.Module):
 
     @classmethod
     def of(
-        cls, data: Any, dtype: DTypeLike, spread_of_constant: float, tolerance: float = 1e-3
+        cls, data: Array, dtype: DTypeLike, spread_of_constant: float, tolerance: float = 1e-3
     ) -> "Standardiser":
         """Measure the columns of `data`, which float32 may round by `tolerance` of a spread."""
         xp: Any = jnp if is_traced(data) else np
@@ -52,12 +52,12 @@ class Standardiser(eqx.Module):
         return cls(mean.astype(dtype), spread.astype(dtype))
 
     @classmethod
-    def far_from_zero(cls, mean: Any, spread: Any, dtype: DTypeLike) -> "Standardiser":
+    def far_from_zero(cls, mean: Array, spread: Array, dtype: DTypeLike) -> "Standardiser":
         """The mean in two parts, which keep its digits through `jit` with x64 off."""
         rounded = mean.astype(np.float32)
         return cls(rounded.astype(dtype), spread.astype(dtype), (mean - rounded).astype(dtype))
 
-    def apply(self, x: Any, dtype: DTypeLike) -> Array:
+    def apply(self, x: Array, dtype: DTypeLike) -> Array:
         """NumPy data is shifted before it is rounded, so a large offset costs no digits."""
         if self.remainder is not None and x.dtype != np.float64:
             raise ValueError(
@@ -77,7 +77,7 @@ class Standardiser(eqx.Module):
             return cast(self, z.dtype)._backward(z)
         return run_in_precision(Standardiser._backward, self, z)
 
-    def _forward(self, x: Any) -> Any:
+    def _forward(self, x: Array) -> Array:
         own = jax.lax.stop_gradient(self) if is_traced(self) else self
         return (
             x - own.mean if own.remainder is None else x - own.mean - own.remainder
@@ -90,7 +90,7 @@ class Standardiser(eqx.Module):
         )
 
 
-def centring(points: Any, dtype: DTypeLike) -> Standardiser | None:
+def centring(points: Array, dtype: DTypeLike) -> Standardiser | None:
     """A shift for points that lie too far from 0 for float32; `None` for any others."""
     measured = Standardiser.of(points, dtype, 1)
     if measured.remainder is None:

@@ -36,6 +36,8 @@ class Swarm(FitMethod):
     `units` is the size limit; the network is pruned to the units that are on, except under `jit`
     or `vmap`, where the others stay with a weight of 0.
 
+    From Zhang, Tian and Han (2015).
+
     Args:
         method: The swarm; by default `SACPSO(particles=30)`.
         steps: Its rounds; by default 2,500, or fewer with many rows or with LMS weights.
@@ -44,6 +46,12 @@ class Swarm(FitMethod):
         weights: `"ridge"` solves them; `"lms"` learns them as the paper does, and goes with
             `fitness="training"`.
         refine: Finish the winner by gradient descent, if that improves its fitness.
+
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.Swarm(steps=50), key=key, units=10)
+        >>> round(float(net(2.0)))
+        4
     """
 
     method: swarm.Swarm = eqx.field(default_factory=lambda: swarm.SACPSO(particles=30))

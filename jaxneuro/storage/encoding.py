@@ -10,12 +10,13 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
-from jaxneuro.core.arrays import to_host
+from jaxneuro.core.arrays import Numbers, to_host
 from jaxneuro.storage.migrations import migrated
 from jaxneuro.storage.schema import KINDS, Kind
 
-Function: TypeAlias = Callable[..., Any]
+Function: TypeAlias = Callable[..., PyTree]
 
 
 class Writer:
@@ -26,7 +27,7 @@ class Writer:
         self._functions: dict[str, Function] = {}
         self._names = {kind.cls: name for name, kind in KINDS.items()}
 
-    def encode(self, node: Any) -> Any:
+    def encode(self, node: PyTree) -> PyTree:
         """What JSON should hold for `node`."""
         if isinstance(node, np.ma.MaskedArray):
             parts = node.data, np.ma.getmaskarray(node), np.asarray(node.fill_value)
@@ -54,11 +55,11 @@ class Writer:
             "Networks, controllers, memories, maps, methods and results can be."
         )
 
-    def _fields(self, node: Any, attributes: dict[str, str]) -> dict[str, Any]:
+    def _fields(self, node: PyTree, attributes: dict[str, str]) -> dict[str, PyTree]:
         return {stored: self.encode(getattr(node, own)) for stored, own in attributes.items()}
 
-    def _array(self, array: Any) -> dict[str, Any]:
-        entry: dict[str, Any] = {"array": len(self.arrays), "jax": isinstance(array, jax.Array)}
+    def _array(self, array: Numbers) -> dict[str, PyTree]:
+        entry: dict[str, PyTree] = {"array": len(self.arrays), "jax": isinstance(array, jax.Array)}
         if isinstance(array, np.generic):
             entry["scalar"] = True
         elif jnp.issubdtype(array.dtype, jax.dtypes.prng_key):
@@ -78,7 +79,7 @@ class Reader:
     version: int
     functions: Mapping[str, Function]
 
-    def decode(self, node: Any) -> Any:
+    def decode(self, node: PyTree) -> PyTree:
         """The value that `Writer.encode` described as `node`."""
         match node:
             case {"array": index}:
@@ -104,7 +105,7 @@ class Reader:
         return node
 
 
-def _restored(array: np.ndarray, entry: dict[str, Any]) -> Any:
+def _restored(array: np.ndarray, entry: dict[str, PyTree]) -> PyTree:
     if "generator" in entry:
         return jax.random.wrap_key_data(jnp.asarray(array), impl=entry["generator"])
     if entry["jax"] and jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype:
@@ -117,7 +118,7 @@ def _named_tuple(name: str, fields: tuple[str, ...]) -> type:
     return collections.namedtuple(name, fields, rename=True)
 
 
-def _built(kind: Kind, stored: dict[str, Any]) -> Any:
+def _built(kind: Kind, stored: dict[str, PyTree]) -> PyTree:
     values = {own: stored[name] for name, own in kind.attributes.items()}
     if issubclass(kind.cls, tuple):
         return kind.cls(**values)
@@ -130,7 +131,7 @@ def _built(kind: Kind, stored: dict[str, Any]) -> Any:
     return module
 
 
-def _hashable(value: Any) -> Any:
+def _hashable(value: PyTree) -> PyTree:
     """Format 1 wrote a NumPy number as an array, which can be neither a key nor static."""
     if isinstance(value, tuple):
         return tuple.__new__(type(value), map(_hashable, value))

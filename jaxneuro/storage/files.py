@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxneuro.core.archive import DAMAGE, read_arrays
 from jaxneuro.core.files import atomically
@@ -16,7 +17,7 @@ from jaxneuro.storage.schema import FORMAT_VERSION
 _MANIFEST = "jaxneuro"
 
 
-def save(path: str | os.PathLike[str], model: Any) -> None:
+def save(path: str | os.PathLike[str], model: PyTree) -> None:
     """Write a model to a file, which appears whole or not at all.
 
     Args:
@@ -24,6 +25,13 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         model: A network, controller, memory, map, method or result, or dicts, lists and tuples
             of them. Of a function of your own, such as a `Map`'s, only the name is written:
             give it to `load` again.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jn.save(f"{folder}/henon.npz", jn.maps.Henon(a=1.2))
+        ...     jn.load(f"{folder}/henon.npz")
+        Henon(a=1.2, b=0.3)
     """
     writer = Writer()
     manifest = json.dumps({"version": FORMAT_VERSION, "model": writer.encode(model)})
@@ -36,7 +44,9 @@ def save(path: str | os.PathLike[str], model: Any) -> None:
         np.savez(file, **entries)
 
 
-def load(path: str | os.PathLike[str], *, functions: Mapping[str, Function] | None = None) -> Any:
+def load(
+    path: str | os.PathLike[str], *, functions: Mapping[str, Function] | None = None
+) -> PyTree:
     """Read what `save` wrote, in this release or any earlier one. No code is run.
 
     Args:

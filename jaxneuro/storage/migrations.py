@@ -1,13 +1,15 @@
 """Bringing the fields of an older file up to the current format."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
+
+from jaxtyping import PyTree
 
 from jaxneuro.storage.schema import FORMAT_VERSION
 from jaxneuro.swarm.cma import Generation
 from jaxneuro.swarm.mirrors import anchor
 
-Fields: TypeAlias = dict[str, Any]
+Fields: TypeAlias = dict[str, PyTree]
 
 _CONTROLLERS = "Custom", "Imitation", "Learnt", "OGY", "Pyragas", "Targeting"
 

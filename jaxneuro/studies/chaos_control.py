@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
+from matplotlib.figure import Figure
 
 import jaxneuro as jn
 from jaxneuro import control, maps, plot
@@ -28,7 +29,7 @@ def study(key: PRNGKeyArray) -> Report:
     return Report("Chaos control of the Hénon map", analysis_rows + control_rows, remarks, figures)
 
 
-def _control(target: maps.Orbit, key: PRNGKeyArray) -> tuple[list[Row], Any]:
+def _control(target: maps.Orbit, key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     def controllers(bound: float) -> dict[str, control.Controller]:
         linear = control.ogy(HENON, "a", target, max_perturbation=bound)
         return {
@@ -73,7 +74,7 @@ def _control(target: maps.Orbit, key: PRNGKeyArray) -> tuple[list[Row], Any]:
     return rows, figure
 
 
-def _analysis(fixed_points: maps.Orbits) -> tuple[list[Row], Any]:
+def _analysis(fixed_points: maps.Orbits) -> tuple[list[Row], Figure]:
     a, b = fixed_points
     spectrum = maps.lyapunov_spectrum(HENON, START, 1_000_000)
     doublings = maps.period_doublings(HENON.replace(a=0.2), "a", START, stop=1.1).values

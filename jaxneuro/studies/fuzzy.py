@@ -51,7 +51,7 @@ def study(key: PRNGKeyArray) -> Report:
     ax.legend(fontsize="small")
 
     for tnorm, pair in COUNTEREXAMPLES.items():
-        memory, perturbed = (fuzzy.store(pattern, tnorm) for pattern in pair)
+        memory, perturbed = (fuzzy.store(pattern, tnorm) for pattern in pair)  # type: ignore[arg-type]
         change = fuzzy.output_change(memory, perturbed, [1, 0])
         rows.append(Row(f"counterexample, {tnorm}", CLAIM, f"the output moves by {change:.3f}"))
     remarks = [

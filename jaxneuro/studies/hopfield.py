@@ -1,10 +1,9 @@
 """Xu, He and Zhang (2008): the six-hump camel and the ten cities."""
 
-from typing import Any
-
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from matplotlib.figure import Figure
 
 import jaxneuro as jn
 from jaxneuro import plot
@@ -30,7 +29,7 @@ def study(key: PRNGKeyArray) -> Report:
     return Report("Fourier Hopfield network", camel_rows + city_rows, remarks, figures)
 
 
-def _camel() -> tuple[list[Row], Any]:
+def _camel() -> tuple[list[Row], Figure]:
     camel = jn.problems.six_hump_camel()
 
     def descend(activation: Sigmoid, dt: float) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +58,7 @@ def _camel() -> tuple[list[Row], Any]:
     return rows, figure
 
 
-def _ten_cities(key: PRNGKeyArray) -> tuple[list[Row], Any]:
+def _ten_cities(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     cities = jn.problems.ten_cities()
 
     def cell(alpha: Array, mu: Array) -> dict[str, Array]:

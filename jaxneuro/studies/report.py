@@ -2,10 +2,12 @@
 
 import csv
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from jaxneuro.core.files import atomically
@@ -29,7 +31,7 @@ class Report:
     title: str
     rows: list[Row]
     remarks: list[str]
-    figures: dict[str, Any]
+    figures: dict[str, Figure]
 
     def __str__(self) -> str:
         table: list[tuple[str, ...]] = [Row._fields, *self.rows]
@@ -73,6 +75,6 @@ def rate(successes: int, runs: int) -> str:
     return f"{successes / runs:.3f} [{low:.3f}, {high:.3f}]"
 
 
-def numbers(values: Any, digits: int = 4) -> str:
+def numbers(values: Iterable, digits: int = 4) -> str:
     """Numbers in a row."""
     return ", ".join(f"{float(value):.{digits}f}" for value in values)

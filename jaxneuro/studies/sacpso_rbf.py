@@ -2,11 +2,12 @@
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu
 
 import jaxneuro as jn
@@ -50,7 +51,7 @@ def study(key: PRNGKeyArray) -> Report:
     return Report("SACPSO-RBF", network_rows + ablation_rows, remarks, figures)
 
 
-def _networks(key: PRNGKeyArray) -> tuple[list[Row], Any]:
+def _networks(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     rows, (figure, axes) = [], plot.panels(2, 2)
     shown = dict(zip(list(VARIANTS)[:2], axes.reshape(2, 2), strict=True))
     keys = list(jax.random.split(key, REPEATS))
@@ -87,7 +88,7 @@ def _experiment(problem: problems.Box, reach: float, key: PRNGKeyArray) -> dict[
     return found
 
 
-def _draw(found: dict[str, np.ndarray], name: str, left: Any, right: Any) -> None:
+def _draw(found: dict[str, np.ndarray], name: str, left: Axes, right: Axes) -> None:
     samples = np.arange(1, len(found["true"]) + 1)
     left.plot(samples, found["true"], "ko", fillstyle="none", label="true")
     for label in ("swarm", "plain"):
@@ -98,7 +99,7 @@ def _draw(found: dict[str, np.ndarray], name: str, left: Any, right: Any) -> Non
         ax.legend(fontsize="small")
 
 
-def _ablation(key: PRNGKeyArray) -> tuple[list[Row], Any]:
+def _ablation(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     rows, (figure, axes) = [], plot.panels(1, 2)
     boxes = {"Rastrigin": problems.rastrigin(10), "Rosenbrock": problems.rosenbrock(10)}
     for (name, box), ax in zip(boxes.items(), axes, strict=True):

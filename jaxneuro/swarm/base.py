@@ -2,14 +2,14 @@
 
 import abc
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import as_real, cast
+from jaxneuro.core.arrays import ArrayLike, as_real, cast
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import fast_key, portable, uniform
 from jaxneuro.core.module import Module
@@ -48,7 +48,7 @@ class SwarmState(Module):
         return jnp.minimum(self.round / self.rounds, 1).astype(self.x.dtype)
 
 
-class Swarm(Method):
+class Swarm(Method[Box]):
     """A method that evaluates one batch of points a step, and needs no gradient.
 
     Example:
@@ -81,7 +81,12 @@ class Swarm(Method):
         """The next memory. The state's best already takes `values` into account."""
 
     def init(
-        self, box: Any, *, key: PRNGKeyArray, steps: int = 1000, start: Any = None
+        self,
+        box: Box | Sequence[ArrayLike],
+        *,
+        key: PRNGKeyArray,
+        steps: int = 1000,
+        start: ArrayLike | None = None,
     ) -> SwarmState:
         """Start a swarm.
 
@@ -90,9 +95,12 @@ class Swarm(Method):
             key: The source of all randomness.
             steps: The rounds over which schedules run; more may be told.
             start: A particle swarm's first positions, one to a row; by default, random.
+
+        Returns:
+            The state before the first round.
         """
         require_key(key)
-        box = box if is_of_kind(box, Box) else Box(jnp.sum, *box)
+        box = box if is_of_kind(box, Box) else Box(jnp.sum, *box)  # type: ignore[misc]
         box.require_digits()
         box = box.for_float32()
         lower, upper = cast((box.lower, box.upper), box.dtype)
@@ -113,11 +121,19 @@ class Swarm(Method):
         return dataclasses.replace(state, memory=memory)
 
     def ask(self, state: SwarmState) -> Points:
-        """The points to evaluate, all inside the box."""
+        """Return the points to evaluate, one to a row, all inside the box."""
         return _ask(self, state)
 
-    def tell(self, state: SwarmState, values: Any) -> SwarmState:
-        """Take in the points' values. NaN counts as worse than any number."""
+    def tell(self, state: SwarmState, values: ArrayLike) -> SwarmState:
+        """Take in the points' values. NaN counts as worse than any number.
+
+        Args:
+            state: The state that was asked.
+            values: One for each point.
+
+        Returns:
+            The next state, with the best point so far as `x` and `value`.
+        """
         values, count = as_real(values), self.batch_size(len(state.x))
         if values.shape != (count,):
             raise ValueError(
@@ -126,14 +142,14 @@ class Swarm(Method):
             )
         return _tell(self, state, values)
 
-    def system(self, problem: Any, steps: int | None = None) -> "SwarmSearch":
+    def system(self, problem: Box, steps: int | None = None) -> "SwarmSearch":
         by_kind(problem, {Box: None}, self, "use a method from jaxneuro.hopfield")
         return SwarmSearch(problem, self, self.default_steps(problem) if steps is None else steps)
 
-    def default_restarts(self, problem: Any) -> int:
+    def default_restarts(self, problem: Box) -> int:
         return 1
 
-    def evaluations(self, problem: Any) -> tuple[int, int]:
+    def evaluations(self, problem: Box) -> tuple[int, int]:
         return self.batch_size(problem.neurons[0]), 0
 
 

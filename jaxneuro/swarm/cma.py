@@ -1,19 +1,20 @@
 """A cloud of points that learns the landscape's shape: CMA-ES, restarted with a growing cloud."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.control_flow import cond
 from jaxneuro.core.draws import normal, uniform
 from jaxneuro.core.numerics import matmul
+from jaxneuro.problems import Box
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
 from jaxneuro.swarm.mirrors import Mirrors
 
@@ -50,9 +51,16 @@ class CMA(Swarm):
     towards, and stretches along, the best of the last. A larger generation takes several rounds,
     so that every step evaluates the same number of points.
 
+    Each point is `mean + sigma · N(0, C)`. From Hansen and Ostermeier (2001), with the restarts of
+    Auger and Hansen (2005).
+
     Args:
         particles: Points to a round; by default 4 + 3 ln(dim).
         sigma: The cloud's first spread, as a share of the box's width.
+
+    Example:
+        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.CMA(), key=key, steps=100).value < 1e-3)
+        True
     """
 
     branches = True
@@ -67,11 +75,11 @@ class CMA(Swarm):
     def batch_size(self, dim: int) -> int:
         return int(self.particles or 4 + 3 * math.log(dim))
 
-    def default_steps(self, problem: Any) -> int:
+    def default_steps(self, problem: Box) -> int:
         dim = problem.neurons[0]
         return min(4000 * max(dim, 3), 400_000) // self.batch_size(dim)
 
-    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> PyTree:
         cloud_key, draw_key = jax.random.split(key)
         draws = jnp.zeros((max(_LARGEST_CLOUD // len(start), 1), *start.shape), state.x.dtype)
         cloud = self._fresh(state, jnp.int32(1), cloud_key)
@@ -82,7 +90,9 @@ class CMA(Swarm):
         spots = cloud.mean + cloud.sigma * _stretched(cloud.root, draws[told])
         return Mirrors.round(state.lower, state.upper).point(spots).T
 
-    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
+    def advance(
+        self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray
+    ) -> PyTree:
         cloud, draws, seen, told = state.memory
         seen, told = seen.at[told].set(lax.stop_gradient(values)), told + 1
         restart_key, draw_key = jax.random.split(key)

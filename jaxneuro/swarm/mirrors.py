@@ -1,6 +1,6 @@
 """Unbounded coordinates for a box, whose walls are mirrors."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
@@ -9,7 +9,7 @@ _WALL = 0.02  # of the width: folds are rounded over it, so that an optimum on a
 _BETWEEN_MIRRORS = 1 + 2 * _WALL
 
 
-def anchor(lower: Any, upper: Any) -> Any:
+def anchor(lower: Array, upper: Array) -> Array:
     """Where the coordinates have their 0, as a share of the way from `lower` to `upper`.
 
     Floats are densest near 0, so that is the box's own 0, or the mirror nearest to it. A wide box

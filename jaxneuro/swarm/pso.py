@@ -1,12 +1,12 @@
 """Particle swarm optimisation."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
@@ -41,6 +41,8 @@ class PSO(Swarm):
     `r1` and `r2` are uniform, drawn for each coordinate. A step goes at most halfway to a wall.
     The defaults are Clerc and Kennedy's constriction values.
 
+    From Kennedy and Eberhart (1995), and Clerc and Kennedy (2002).
+
     Args:
         particles: The size of the swarm.
         w: The inertia.
@@ -50,6 +52,10 @@ class PSO(Swarm):
         max_velocity: The longest step in each coordinate, as a share of the box's width.
         topology: `"global"` follows the best of the swarm; `"ring"`, the best of the particle
             and its two neighbours, which is slower but harder to trap.
+
+    Example:
+        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.PSO(), key=key, steps=100).value < 1e-3)
+        True
     """
 
     particles: int = eqx.field(default=40, static=True)
@@ -73,13 +79,15 @@ class PSO(Swarm):
     def batch_size(self, dim: int) -> int:
         return int(self.particles)
 
-    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> PyTree:
         return Particles.at_rest(start)
 
     def propose(self, state: SwarmState) -> Columns:
         return state.memory.x + state.memory.velocity
 
-    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
+    def advance(
+        self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray
+    ) -> PyTree:
         particles = state.memory.arrive(points, values)
         return particles._replace(velocity=self.velocity(state, particles, key))
 

@@ -1,12 +1,12 @@
 """The self-adaptive chaotic particle swarm of Zhang, Tian and Han (2015)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter, select
 from jaxneuro.core.control_flow import cond, scan, switch
@@ -44,6 +44,8 @@ class SACPSO(PSO):
     particles that are worse than average, kept only if better; then, if the swarm has stagnated,
     a logistic sequence started at the best point, whose best replaces a random particle.
 
+    From Zhang, Tian and Han (2015).
+
     Args:
         alpha: A mutation is `alpha · c · (upper - lower) · N(0, 1)`, where the concentration `c`
             is the share of particles that tie with the best.
@@ -54,6 +56,10 @@ class SACPSO(PSO):
         chaos: Use the chaotic search.
         mutation: Use mutation.
         crossover: Use crossover.
+
+    Example:
+        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.SACPSO(), key=key, steps=99).value < 0.01)
+        True
     """
 
     branches = True
@@ -71,7 +77,7 @@ class SACPSO(PSO):
     mutation: bool = eqx.field(default=True, static=True)
     crossover: bool = eqx.field(default=True, static=True)
 
-    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> Any:
+    def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> PyTree:
         particles = Particles.at_rest(start)
         first = Proposal(start, jnp.zeros_like(start), jnp.arange(len(start), dtype=jnp.int32))
         unknown = particles.best_value
@@ -82,7 +88,9 @@ class SACPSO(PSO):
     def propose(self, state: SwarmState) -> Columns:
         return state.memory.proposal.points.T
 
-    def advance(self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray) -> Any:
+    def advance(
+        self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray
+    ) -> PyTree:
         swarm = self._take_in(state.memory, points.T, values)
         vary = (swarm.phase == _MOVE) & (self.mutation or self.crossover)
         chaos = (swarm.phase != _CHAOS) & swarm.stagnant & self.chaos
