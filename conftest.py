@@ -5,6 +5,8 @@ import pytest
 
 # Test workers share the cores, and BLAS threads that spin for one make every worker crawl.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["JAX_NUMPY_RANK_PROMOTION"] = "raise"
+os.environ["JAX_NUMPY_DTYPE_PROMOTION"] = "strict"
 os.environ["MPLBACKEND"] = "agg"
 
 

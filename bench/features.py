@@ -57,7 +57,7 @@ def polished_tour(count):
     points = random(count, 2)
 
     def length(p):
-        problem = problems.TSP.from_coordinates(points * jnp.array([1, p]))
+        problem = problems.TSP.from_coordinates(points * jnp.array([[1, p]]))
         return jn.minimize(problem, key=key(), steps=20, polish=500).value
 
     return length

@@ -82,7 +82,8 @@ class Custom(Controller):
     fn: Callable[[Array], ArrayLike]
 
     def decide(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
-        p = jnp.asarray(self.fn(x), x.dtype)
+        with jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
+            p = jnp.asarray(self.fn(x), x.dtype)
         if p.size != 1:
             raise ValueError(f"A controller must return one number, not shape {p.shape}.")
         return p.reshape(()), memory

@@ -40,9 +40,10 @@ class Linearised(NamedTuple):
 
     def counted_in(self, units: Float[Array, " dim"]) -> "Linearised":
         """The same cycle, with each coordinate in these units."""
-        ratios = units / units[:, None]
-        bends = self.bends * ratios[..., None] * units
-        return Linearised(self.points / units, self.jacobians * ratios, self.effects / units, bends)
+        row = units[None]
+        ratios = (row / units[:, None])[None]
+        bends = self.bends * ratios[..., None] * row[None, None]
+        return Linearised(self.points / row, self.jacobians * ratios, self.effects / row, bends)
 
 
 def natural_units(cycle: Linearised, parameter: Array) -> Float[Array, " dim"]:
@@ -55,7 +56,9 @@ def natural_units(cycle: Linearised, parameter: Array) -> Float[Array, " dim"]:
 
     def onward(pushes: Array, _: None) -> tuple[Array, None]:
         moved = jnp.sum(jnp.abs(cycle.jacobians) * pushes[:, None, :], axis=2)
-        return jnp.where(pushes.max(axis=0) > 0, pushes, jnp.roll(moved, 1, axis=0)), None
+        return jnp.where(
+            pushes.max(axis=0, keepdims=True) > 0, pushes, jnp.roll(moved, 1, axis=0)
+        ), None
 
     moved = scan(onward, jnp.abs(cycle.effects), length=cycle.points.shape[1])[0].max(axis=0)
     weights = jnp.where(moved > 0, moved / moved.max(), 1)

@@ -70,14 +70,14 @@ def imitate(
     units = 8 * controller.gains.shape[1] if units is None else units
 
     def build(teacher: OGY, method: rbf.FitMethod) -> Imitation:
-        scale = 1 if teacher.units is None else teacher.units
+        scale = jnp.ones_like(teacher.gains[0]) if teacher.units is None else teacher.units
 
         def learn(
             point: Array, gain: Array, radius: Array, key: Array
         ) -> tuple[rbf.RBF, Array, Array]:
             example_key, fit_key = jax.random.split(key)
             strip = gain * scale, radius, teacher.max_perturbation
-            offsets = scale * _examples(point / scale, *strip, samples, example_key)
+            offsets = scale[None] * _examples(point / scale, *strip, samples, example_key)
             whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
             net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
             return net, whitening, net(jnp.zeros_like(point))

@@ -60,7 +60,7 @@ def without_traps(law: OGY, cycle: Linearised) -> OGY:
     if len(cycle.points) == 1:
         return law
     assert law.units is not None
-    gains, bound = jax.lax.stop_gradient((law.gains * law.units, law.max_perturbation))
+    gains, bound = jax.lax.stop_gradient((law.gains * law.units[None], law.max_perturbation))
     following = jnp.roll(jnp.linalg.norm(gains, axis=1), -1)
     radii = jnp.sqrt(2 * bound / (following * cycle.counted_in(law.units).curvature + 1e-300))
     return dataclasses.replace(law, radii=jnp.minimum(law.radii, radii))
@@ -91,7 +91,7 @@ def _design(cycle: Linearised, parameter: Array, effort: Array | None) -> tuple[
         direct, suits = ogy_gains(cycle)
         suits &= stabilises(cycle, direct)
         gains, settled = jnp.where(suits, direct, gains), settled | suits
-    return gains / units, cycle.trusted, units, settled & stabilises(cycle, gains)
+    return gains / units[None], cycle.trusted, units, settled & stabilises(cycle, gains)
 
 
 @eqx.filter_jit

@@ -117,9 +117,8 @@ class Loop(System):
             near = inner(offset, offset) <= self.tolerance**2
         holding = tally.streak >= _STEPS_TO_HOLD
         streak = jnp.where(near, tally.streak + 1, 0)
-        return _Tally(
-            tally.effort + p * p, streak, tally.held + holding, tally.losses + (holding & ~near)
-        )
+        held, losses = (jnp.int32(x) for x in (holding, holding & ~near))
+        return _Tally(tally.effort + p * p, streak, tally.held + held, tally.losses + losses)
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return escaped(state.x)
@@ -150,7 +149,8 @@ def _simulate(
     run = drive(loop, first, steps, key=key, record=record, progress=progress)
     last = layout.pack(run.state.x)
     effort, streak, held, losses = loop.count(run.state.tally, last, nothing)
-    capture = jnp.where(streak > 0, jnp.maximum(steps + 1 - streak - loop.start, 0), jnp.inf)
+    waited = jnp.maximum(steps + 1 - streak - loop.start, 0).astype(x0.dtype)
+    capture = jnp.where(streak > 0, waited, jnp.inf)
     measures = [jnp.asarray(measure, x0.dtype) for measure in (capture, held, losses)]
     capture, held, losses = nan_unless(jnp.asarray(loop.controller.target is not None), measures)
     states, pushes = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -18,7 +17,7 @@ from jaxneuro.core.arrays import (
     is_traced,
 )
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_positive
-from jaxneuro.core.draws import batchable
+from jaxneuro.core.draws import batchable, fold_in
 from jaxneuro.execution import Job, run_batch, run_compiled, run_recorded
 from jaxneuro.maps.map import MapLike, as_map
 
@@ -119,5 +118,5 @@ class _Loops(Job):
     stored: np.dtype | None
 
     def one(self, index: Int[Array, ""]) -> Simulation:
-        key = None if self.key is None else jax.random.fold_in(self.key, index)
+        key = None if self.key is None else fold_in(self.key, index)
         return simulated(self.loop, self.starts[index], key, self.steps, self.stored, False)

@@ -96,9 +96,8 @@ class _Training(Descent):
 
     def _loss(self, weights: Array, x: State) -> Float[Array, ""]:
         controller = eqx.tree_at(lambda p: p.net.weights, self.controller, weights)
-        wide = controller.box + jnp.array([[-1], [1]], x.dtype) * (
-            controller.box[1] - controller.box[0]
-        )
+        low, high = controller.box
+        wide = 2 * low - high, 2 * high - low
 
         def advance(x: State, _: None) -> tuple[State, Array]:
             x = jnp.clip(

@@ -161,7 +161,7 @@ def widen(small: Array, like: Numbers) -> Array:
 
 def trailing(small: Array, like: Numbers) -> Array:
     """Add leading axes so that `small` broadcasts along the trailing axes of `like`."""
-    return jnp.reshape(small, (1,) * (jnp.ndim(like) - jnp.ndim(small)) + jnp.shape(small))
+    return small[(None,) * (like.ndim - small.ndim)] if 0 < small.ndim < like.ndim else small
 
 
 def select(condition: Array, chosen: Tree, other: Tree) -> Tree:

@@ -14,6 +14,8 @@ from jax.extend.random import define_prng_impl
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxneuro.core.control_flow import varying, varying_axes
+
 Key = TypeVar("Key", bound=PRNGKeyArray | None)
 
 
@@ -27,6 +29,11 @@ def uniform(
 def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Standard normal."""
     return jax.random.normal(key, shape, jnp.float32).astype(dtype)
+
+
+def fold_in(key: PRNGKeyArray, number: Array | int) -> PRNGKeyArray:
+    """`jax.random.fold_in`, which under `shard_map` wants both to vary alike."""
+    return jax.random.fold_in(*varying((key, number), varying_axes((key, number))))
 
 
 def fast_key(key: PRNGKeyArray) -> PRNGKeyArray:

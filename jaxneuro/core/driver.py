@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import nan_unless, select, size_in_bytes
 from jaxneuro.core.checks import require_memory
 from jaxneuro.core.control_flow import if_any
+from jaxneuro.core.draws import fold_in
 from jaxneuro.core.events import Crossings, Event, Watching
 from jaxneuro.core.loop import repeat
 from jaxneuro.core.progress import ProgressBar
@@ -96,7 +97,7 @@ def _drive(
         moving, number = active(carry), first + carry.clock
 
         def step() -> PyTree:
-            own_key = None if key is None else jax.random.fold_in(key, number)
+            own_key = None if key is None else fold_in(key, number)
             return take_step(system, carry.state, number, own_key)
 
         state = if_any(moving, step, lambda: carry.state) if system.costly_step else step()

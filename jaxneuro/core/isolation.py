@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int, PyTree
 
 from jaxneuro.core.arrays import widen, x64_enabled
+from jaxneuro.core.control_flow import varying, varying_axes
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Result
 from jaxneuro.core.rules import PartialJVP, with_derivative
@@ -40,6 +41,8 @@ def isolated_batch(
 ) -> Outcome:
     """Return `compute(runs)`, with zero derivatives for each run that failed."""
     (closed, captured), x64 = hoist(compute, runs), x64_enabled()
+    if runs is not None and not (axes := varying_axes(captured)) <= varying_axes(runs):
+        return isolated_batch(compute, varying(runs, axes))  # devices differ in which runs fail
 
     def derivative(primals: tuple, tangents: tuple) -> tuple[PyTree, PyTree]:
         runs, *values = primals
@@ -50,7 +53,7 @@ def isolated_batch(
             stand_ins = None if runs is None else jnp.where(ok, runs, runs[argmin(~ok)])
             partial = PartialJVP.of(functools.partial(closed, stand_ins), values, tangents[1:])
             partial = partial._replace(
-                direction=[_zero_unless(ok.any(), t) for t in partial.direction]
+                direction=[_zero_unless(_any(ok, t), t) for t in partial.direction]
             )
             _, changes = (
                 partial.jvp_by_jacobian() if prefer_forward and partial.is_few else partial.jvp()
@@ -65,3 +68,9 @@ def _zero_unless(ok: Array, tangent: Array) -> Array:
     if tangent.dtype == jax.dtypes.float0:
         return tangent
     return jnp.where(widen(ok, tangent), tangent, jnp.zeros_like(tangent))
+
+
+def _any(ok: Array, tangent: Array) -> Array:
+    """Whether any run is `ok` among those that share this tangent, on other devices too."""
+    shared = tuple(varying_axes(ok) - varying_axes(tangent))
+    return jax.lax.pmax(ok.any(), shared) if shared else ok.any()

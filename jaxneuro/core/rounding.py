@@ -13,7 +13,7 @@ _NOISE = 1e-14  # float64's own rounding, with room to spare
 
 def is_flat_in_float32(low: Array, high: Array) -> Bool[Array, "..."]:
     """Whether float32 would round values between these by a visible share of their range."""
-    return _VISIBLE * (high - low) < np.finfo(np.float32).eps / 4 * jnp.abs(high)
+    return _VISIBLE * (high - low) < float(np.finfo(np.float32).eps) / 4 * jnp.abs(high)
 
 
 def rounding_to_float32(values: Numbers) -> np.ndarray:

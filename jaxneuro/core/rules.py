@@ -1,16 +1,17 @@
 """Parts for giving a computation rules of its own under `vmap` and `grad`."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.custom_derivatives import SymbolicZero
-from jax.flatten_util import ravel_pytree
+from jax.custom_derivatives import SymbolicZero, zero_from_primal
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import widen
+from jaxneuro.core.control_flow import varying, varying_axes
 
 FEW_INPUTS = 24
 """Numbers by which a whole Jacobian is cheap in forward mode."""
@@ -48,17 +49,24 @@ class PartialJVP(NamedTuple):
         self, call: Callable[[Function], PyTree] = lambda f: f()
     ) -> tuple[PyTree, PyTree]:
         """The same, leaving reverse mode only a weighted sum to transpose. `call` does the rest."""
-        weights, unravel = ravel_pytree(self.direction)
+        widest = functools.reduce(np.promote_types, (x.dtype for x in self.direction))
+        weights = jnp.concatenate([jnp.ravel(x).astype(widest) for x in self.direction])
+        ends = np.cumsum([x.size for x in self.point])
 
         def along(axis: Array) -> tuple[PyTree, list[Array | None]]:
-            outcome, changes = jax.jvp(self.fn, self.point, unravel(axis))
+            pieces = zip(jnp.split(axis, ends[:-1]), self.point, strict=True)
+            direction = [
+                varying(piece.reshape(x.shape).astype(x.dtype), varying_axes(x))
+                for piece, x in pieces
+            ]
+            outcome, changes = jax.jvp(self.fn, self.point, direction)
             leaves = jax.tree.leaves(changes)
             return outcome, [None if x.dtype == jax.dtypes.float0 else x for x in leaves]
 
         def combine(value: Array, column: Array | None) -> PyTree:
             if column is None:
                 return np.zeros(jnp.shape(value), jax.dtypes.float0)
-            return jnp.sum(column * widen(weights, column), axis=0).astype(column.dtype)
+            return jnp.sum(column * widen(weights, column).astype(column.dtype), axis=0)
 
         basis = jnp.eye(len(weights), dtype=weights.dtype)
         outcome, columns = call(lambda: jax.vmap(along, out_axes=(None, 0))(basis))
@@ -68,8 +76,24 @@ class PartialJVP(NamedTuple):
 
 def with_derivative(fn: Function, derivative: Callable[..., tuple[PyTree, PyTree]]) -> Function:
     """`fn`, differentiated by `derivative(primals, tangents)`, whose zeros stay symbolic."""
-    custom = jax.custom_jvp(fn)
-    custom.defjvp(derivative, symbolic_zeros=True)
+
+    # Under `shard_map` a result and its tangent must vary alike, so both follow all the inputs.
+    @jax.custom_jvp
+    def custom(*inputs: PyTree) -> PyTree:
+        return varying(fn(*inputs), varying_axes(inputs))
+
+    def rule(primals: tuple, tangents: tuple) -> tuple[PyTree, PyTree]:
+        outcome, changes = derivative(primals, tangents)
+        axes = varying_axes(primals)
+        outcome = varying(outcome, axes)
+
+        def typed(value: Array, change: Array) -> PyTree:
+            still = change.dtype == jax.dtypes.float0
+            return zero_from_primal(value, symbolic_zeros=True) if still else varying(change, axes)
+
+        return outcome, jax.tree.map(typed, outcome, changes)
+
+    custom.defjvp(rule, symbolic_zeros=True)
     return custom
 
 

@@ -8,12 +8,14 @@ import jax
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import on_device
+from jaxneuro.core.control_flow import varying, varying_axes
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.execution.device import current_device
 from jaxneuro.execution.forms import Form, split
 from jaxneuro.execution.guards import guarded, unguarded
 from jaxneuro.execution.lapack import in_small_batches
-from jaxneuro.execution.meshes import unsharded, without_a_mesh
+from jaxneuro.execution.late_rules import with_late_rules
+from jaxneuro.execution.meshes import has_explicit_axes, unsharded, without_a_mesh
 from jaxneuro.execution.stages import staged
 
 Outcome = TypeVar("Outcome")
@@ -27,7 +29,10 @@ def run_compiled(fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     """
     call = fn, guarded(arguments)
     if not is_plain_call() or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
-        outputs, outcome = _nested(*split(unsharded(on_device(call))))
+        arrays, form = split(unsharded(on_device(call)))
+        # Under `shard_map`, a shared argument's gradient is then summed once, outside all loops.
+        nested = functools.partial(_nested, varying(arrays, varying_axes(arrays)), form)
+        outputs, outcome = with_late_rules(nested) if has_explicit_axes() else nested()
     else:
         with without_a_mesh():
             arrays, form = split(unsharded(on_device(call)))

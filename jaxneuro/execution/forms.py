@@ -1,6 +1,7 @@
 """A pytree as its arrays, and a hashable description of all the rest."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -8,13 +9,13 @@ import jax
 from jax.core import ShapedArray
 from jaxtyping import Array, PyTree
 
-_SETTINGS = (  # those that change what a function traces to
-    "jax_enable_x64",
-    "jax_default_matmul_precision",
-    "jax_default_prng_impl",
-    "jax_numpy_dtype_promotion",
-    "jax_numpy_rank_promotion",
-    "jax_threefry_partitionable",
+_SETTINGS: tuple = (  # those that change what a function traces to
+    jax.enable_x64,
+    jax.default_matmul_precision,
+    jax.default_prng_impl,
+    jax.numpy_dtype_promotion,
+    jax.numpy_rank_promotion,
+    jax.threefry_partitionable,
 )
 
 
@@ -25,12 +26,15 @@ class Form:
     def __init__(self, tree: PyTree) -> None:
         leaves, self._structure = jax.tree.flatten(tree)
         self._leaves = tuple(jax.typeof(x) if eqx.is_array(x) else _Static(x) for x in leaves)
-        self._settings = tuple(getattr(jax.config, name) for name in _SETTINGS)
+        self._settings = tuple(setting.value for setting in _SETTINGS)
 
-    @property
-    def x64(self) -> bool:
-        """Whether x64 was on."""
-        return self._settings[0]
+    @contextlib.contextmanager
+    def settings(self) -> Iterator[None]:
+        """JAX's settings as they were."""
+        with contextlib.ExitStack() as stack:
+            for setting, value in zip(_SETTINGS, self._settings, strict=True):
+                stack.enter_context(setting(value))
+            yield
 
     @property
     def types(self) -> list[ShapedArray]:

@@ -136,7 +136,7 @@ def _program(own: Callable, method: str | None, inputs: Form) -> Hashable:
         return split(guarded(outcome) if method else outcome)
 
     try:
-        with jax.enable_x64(inputs.x64):
+        with inputs.settings():
             program, (_, outcome) = jax.make_jaxpr(call, return_shape=True)(inputs.types)
     except Exception:  # the user's own error, which the real call will raise if it matters
         return Same(own)

@@ -1,12 +1,12 @@
 """Working beside the caller's mesh of devices."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
 from jax.sharding import PartitionSpec
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import to_host
 
@@ -18,6 +18,23 @@ def without_a_mesh() -> Iterator[None]:
     """For a plain call, which shares out its own work."""
     with contextlib.nullcontext() if jax.sharding.get_abstract_mesh().empty else jax.set_mesh(None):
         yield
+
+
+def has_explicit_axes() -> bool:
+    """Whether arrays' types say how they are sharded."""
+    return bool(jax.sharding.get_abstract_mesh().explicit_axes)
+
+
+def gathered(
+    batched: Callable[..., Tree], in_axes: Sequence[int | None], arrays: Sequence[Array]
+) -> Tree:
+    """`batched(*arrays)` on the whole batch, with the results sharded as the batch was."""
+    pairs = zip(arrays, in_axes, strict=True)
+    specs = (jax.typeof(x).sharding.spec[axis] for x, axis in pairs if axis is not None)
+    along = next(filter(None, specs), None)
+    if along is None:
+        return batched(*arrays)
+    return jax.sharding.reshard(batched(*unsharded(arrays)), PartitionSpec(along))
 
 
 def unsharded(tree: Tree) -> Tree:

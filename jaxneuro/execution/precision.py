@@ -15,8 +15,8 @@ from jaxneuro.core.arrays import Numbers, cast, float_dtype, is_real, is_traced,
 from jaxneuro.core.result import Result, Status
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.execution.guards import guarded, unguarded
+from jaxneuro.execution.late_rules import with_late_rules
 from jaxneuro.execution.meshes import unsharded, without_a_mesh
-from jaxneuro.execution.x64_rules import kept_in_float64
 
 Outcome = TypeVar("Outcome")
 Recorded = TypeVar("Recorded", bound=Result)
@@ -57,7 +57,7 @@ def run_in_precision(
                 if not (forced and (like is None or (blurred and blurred(outcome)))):
                     return handed_back(outcome)
         elif forced:
-            outcome = kept_in_float64(lambda: handed_back(precisely()))
+            outcome = with_late_rules(lambda: handed_back(precisely()))
             if like is not None or is_traced(outcome):
                 return outcome
         else:

@@ -22,7 +22,7 @@ from jaxneuro.core.arrays import (
     x64_enabled,
 )
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.draws import batchable
+from jaxneuro.core.draws import batchable, fold_in
 from jaxneuro.core.result import Result, status_where
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import IN_JAX, advice_on_tracing, is_plain_call, require_plain_call
@@ -230,7 +230,7 @@ class _Points(Job):
             rest, position = jnp.divmod(rest, len(axis))
             arguments[name] = jnp.asarray(axis)[position]
         if self.key is not None:
-            arguments["key"] = jax.random.fold_in(jax.random.fold_in(self.key, point), repeat)
+            arguments["key"] = fold_in(fold_in(self.key, point), repeat)
         return _evaluate(self.fn, arguments)
 
 

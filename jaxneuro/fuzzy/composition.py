@@ -74,11 +74,11 @@ def _derivative(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return jnp.where(jnp.abs(x - found) <= rounding, term, winners)
 
     winners = _fold(composition, left, right, jnp.zeros(found.shape, jnp.int32), note)
-    unbeaten = found == start
+    unbeaten = found == start[None]
 
     def winning(composition: Composition, left: Array, right: Array, start: Array) -> Array:
         a, b = jnp.take_along_axis(left, winners, 1), jnp.take_along_axis(right, winners, 0)
-        return jnp.where(unbeaten, start, composition.connect(composition.prepare(a), b))
+        return jnp.where(unbeaten, start[None], composition.connect(composition.prepare(a), b))
 
     return total, jax.jvp(winning, primals, tangents)[1]
 
@@ -96,7 +96,7 @@ def _fold(
         rows = lax.dynamic_slice_in_dim(right, at, block)
         for term in range(block):
             column = jax.tree.map(itemgetter((slice(None), term, None)), columns)
-            so_far = merge(so_far, composition.connect(column, rows[term]), at + term)
+            so_far = merge(so_far, composition.connect(column, rows[term, None]), at + term)
         return (at + block, so_far), None
 
     return repeat(turn, (jnp.int32(0), first), -(-terms // block))[0][1]

@@ -160,7 +160,7 @@ class _Settling(System):
         rows, steps, moving = state
         following = self.memory.recall(rows.reshape(-1, *self.memory.shape)).reshape(rows.shape)
         moving &= jnp.abs(following - rows).max(axis=1) > 8 * jnp.finfo(following.dtype).eps
-        return jnp.where(moving[:, None], following, rows), steps + moving, moving
+        return jnp.where(moving[:, None], following, rows), steps + jnp.int32(moving), moving
 
     def done(self, state: tuple[Array, Array, Array]) -> Bool[Array, ""]:
         return ~state[2].any()

@@ -68,7 +68,7 @@ def projection(
 def _most_alike(patterns: Array, rows: Array) -> Array:
     def nearest(row: Array) -> Array:
         # The root lets a few wildly wrong values count for less than many slightly wrong ones.
-        return jnp.sqrt(jnp.abs(patterns - row)).sum(axis=1).argmin()
+        return jnp.sqrt(jnp.abs(patterns - row[None])).sum(axis=1).argmin()
 
     batch = max(2**20 // patterns.size, 1)
     return patterns[jax.lax.map(nearest, jax.lax.stop_gradient(rows), batch_size=batch)]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import Scalar, cast, parameter
+from jaxneuro.core.arrays import Scalar, cast, parameter, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.control_flow import scan, times
 from jaxneuro.core.draws import normal
@@ -106,10 +106,13 @@ class BitField(_Annealing):
         )
         rate = jnp.maximum(1 / (1 + stiffness), 0.05)
         force = self.spins.force(self.output(state)) / self.spins.attraction
-        return Bits(state.u + rate * (force - state.u), state.time + 1 / self.steps)
+        return Bits(
+            state.u + trailing(rate, force) * (force - state.u), state.time + 1 / self.steps
+        )
 
     def output(self, state: Bits) -> Array:
-        return self.method.activation(state.u / self.temperature(state.time)).astype(state.u.dtype)
+        temperature = trailing(self.temperature(state.time), state.u)
+        return self.method.activation(state.u / temperature).astype(state.u.dtype)
 
 
 class Edges(NamedTuple):
@@ -137,7 +140,7 @@ class EdgeField(_Annealing):
         jitter = _JITTER * normal(key, (n, n), zeros.dtype)
         return Edges(
             zeros,
-            self._allowed() / jnp.asarray(max(n - 1, 1), zeros.dtype),
+            self._allowed().astype(zeros.dtype) / max(n - 1, 1),
             zeros[0],
             zeros[0, 0],
             jitter,
@@ -155,14 +158,14 @@ class EdgeField(_Annealing):
         )
         u += jnp.minimum(2 * (temperature / penalty) ** 0.7, 1) * (force - u)
 
-        logits = jnp.where(self._allowed(), (u + prices) / temperature, -jnp.inf)
+        logits = jnp.where(self._allowed(), (u + prices[None]) / temperature, -jnp.inf)
         weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=1, keepdims=True)))
 
         def normalise(columns: Array) -> Array:
             return 1 / (matmul(1 / matmul(weights, columns), weights) + 1e-4)
 
         columns = times(_NORMALISATIONS, normalise, jnp.ones_like(prices))
-        v = weights * columns / matmul(weights, columns)[:, None]
+        v = weights * columns[None] / matmul(weights, columns)[:, None]
         prices += temperature * jnp.log(columns)
         return Edges(u, v, prices - prices.mean(), time + 1 / self.steps, jitter)
 
@@ -203,13 +206,13 @@ def _in_local_units(distances: Array) -> Array:
     distances -= lax.stop_gradient(distances.min())
     nearest = -lax.top_k(-jnp.where(distances > 0, distances, jnp.inf), min(4, len(distances)))[0]
     found = jnp.isfinite(nearest)
-    unit = jnp.where(found, nearest, 0).sum() / jnp.maximum(found.sum(), 1)
+    unit = jnp.where(found, nearest, 0).sum() / jnp.maximum(found.sum(dtype=nearest.dtype), 1)
     return distances / jnp.where(unit > 0, unit, 1)
 
 
 def _log_chance_of_no_loop(v: Array) -> Array:
     """For each edge x → y, that a walk from y along `v` reaches city 0 before it reaches x."""
-    away = jnp.arange(len(v)) > 0
+    away = jnp.ones_like(v[:1]).at[0, 0].set(0)
     visits = jnp.linalg.inv(jnp.eye(len(v), dtype=v.dtype) - (1 - 1e-5) * v * away)
-    returns = (visits / jnp.diagonal(visits)).T * (away & away[:, None])
+    returns = (visits / jnp.diagonal(visits)[None]).T * (away * away.T)
     return jnp.log(jnp.clip(1 - returns, 1e-3, 1))

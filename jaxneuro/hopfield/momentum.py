@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
+from jaxneuro.core.arrays import Scalar, optional_parameter, parameter, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation
@@ -93,7 +93,7 @@ class MomentumNetwork(Network):
         return Motion(x, y, jnp.zeros((), x.dtype), _STEEPEST**share)
 
     def step(self, state: Motion) -> Motion:
-        x, y, time, steepness = state
+        x, y, time, steepness = (trailing(part, state.x) for part in state)
         strength = jnp.asarray(self.method.coupling, x.dtype) / self.spins.attraction
         # Such a mode feels the ramp's whole slope, and would swing the network from wall to wall.
         slope = jnp.minimum(steepness * (1 + time**2), jnp.maximum(self._lopsidedness / 2, 1))
@@ -103,9 +103,8 @@ class MomentumNetwork(Network):
         dt = stable if self.method.dt is None else jnp.asarray(self.method.dt, x.dtype)
         y = y + dt * (strength * self.spins.force(self.output(state)) - (1 - time) * x)
         x = x + dt * y
-        return Motion(
-            jnp.clip(x, -1, 1), jnp.where(jnp.abs(x) > 1, 0, y), time + 1 / self.steps, steepness
-        )
+        y = jnp.where(jnp.abs(x) > 1, 0, y)
+        return Motion(jnp.clip(x, -1, 1), y, state.time + 1 / self.steps, state.steepness)
 
     @property
     def _lopsidedness(self) -> Array:
@@ -116,4 +115,4 @@ class MomentumNetwork(Network):
         x, activation = state.x, self.method.activation
         if activation is not None:
             return activation(x).astype(x.dtype)
-        return jnp.clip(0.5 + 0.5 * state.steepness * (1 + state.time**2) * x, 0, 1)
+        return jnp.clip(0.5 + trailing(0.5 * state.steepness * (1 + state.time**2), x) * x, 0, 1)

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, cast, optional_parameter, parameter
+from jaxneuro.core.arrays import Scalar, cast, optional_parameter, parameter, trailing
 from jaxneuro.core.checks import require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.hopfield.activations import Activation, Sigmoid
@@ -79,7 +79,8 @@ class ChaoticNetwork(Network):
     def step(self, state: Inhibited) -> Inhibited:
         (y, z), v, own = state, self.output(state), cast(self.method, state.y.dtype)
         bias = own.bias if own.bias is not None else 0.5 if self.spins else 0.65
-        return Inhibited(own.k * y + own.gain * self._force(v) - z * (v - bias), (1 - own.beta) * z)
+        y = own.k * y + own.gain * self._force(v) - trailing(z, v) * (v - bias)
+        return Inhibited(y, (1 - own.beta) * z)
 
     def output(self, state: Inhibited) -> Array:
         return self.method.activation(state.y).astype(state.y.dtype)

@@ -140,7 +140,7 @@ class _Tuner(Descent):
         )
         values = jnp.where(jnp.isnan(values), jnp.inf, values)
         rounding = 16 * jnp.finfo(values.dtype).eps * jnp.abs(values)
-        defeats = jnp.sum(values[:, None] > values + rounding, axis=(1, 2))
+        defeats = jnp.sum(values[:, None] > (values + rounding)[None], axis=(1, 2))
         return jax.tree.map(lambda x: x[defeats.argmin()], candidates)
 
     def _run(self, logs: PyTree, key: PRNGKeyArray) -> tuple[PyTree, PyTree]:

@@ -124,7 +124,9 @@ def _unless_blurred(ends: Float[Array, "values dim"], status: Array) -> Array:
     low, high = jnp.nanmin(ends, axis=0), jnp.nanmax(ends, axis=0)
     # Most must differ: a few that are still closing in on a common point do not count.
     differing = jnp.abs(jnp.diff(ends, axis=0, append=ends[:1])) > 1e-12 * jnp.abs(ends)
-    blurred = jnp.any(is_flat_in_float32(low, high) & (differing.mean(axis=0) > 0.5))
+    blurred = jnp.any(
+        is_flat_in_float32(low, high) & (differing.astype(ends.dtype).mean(axis=0) > 0.5)
+    )
     return jnp.where(blurred & (status == 0), np.int32(Status.IMPRECISE), status)
 
 

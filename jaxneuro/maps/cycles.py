@@ -136,7 +136,8 @@ def describe(shooting: Shooting, points: Points) -> Orbit:
     # Beside a large multiplier the smallest drowns in rounding, but the determinants hold it.
     others = jnp.prod(multipliers[:-1])
     drowned = (jnp.abs(multipliers[-1]) < 1e-6 * jnp.abs(multipliers[0])) & (others != 0)
-    smallest = jnp.prod(jnp.linalg.det(jacobians)) / jnp.where(drowned, others, 1)
+    volume = jnp.prod(jnp.linalg.det(jacobians)).astype(others.dtype)
+    smallest = volume / jnp.where(drowned, others, 1)
     multipliers = multipliers.at[-1].set(jnp.where(drowned, smallest, multipliers[-1]))
     residual = lax.stop_gradient(jnp.abs(shooting.gaps(points)).max())
     finished = status_where(jnp.asarray(True))
@@ -147,12 +148,15 @@ def _refine(map: DiscreteMap, guess: Points, period: int) -> Orbit:
     fixed, guess = frozen((map, guess))
     if len(guess) < period:
         guess = jnp.concatenate([guess, iterate(fixed, guess[0], period - 1).trace])
-    eps, moduli, overall = jnp.finfo(guess.dtype).eps, moduli_of(map, guess[0]), _magnitude(guess)
+    eps, moduli, overall = (
+        float(jnp.finfo(guess.dtype).eps),
+        moduli_of(map, guess[0]),
+        _magnitude(guess),
+    )
     # A coordinate near 0 has the rounding of those that feed it, and of its own image.
     sizes = jnp.abs(guess).max(axis=0) + (0 if moduli is None else moduli)
-    sizes += jnp.sum(jnp.abs(fixed.jacobian(guess[0])) * sizes, axis=1) + jnp.abs(
-        fixed.step(guess[0])
-    )
+    sizes += jnp.sum(jnp.abs(fixed.jacobian(guess[0])) * sizes[None], axis=1)
+    sizes += jnp.abs(fixed.step(guess[0]))
     sizes = jnp.where(sizes > 1e-12 * overall, sizes, overall)
     spread = jnp.abs(apart(fixed, moduli, guess, guess[0])).max(axis=0)
     lengths = jnp.full_like(sizes, overall), eps**0.6 * sizes, 100 * eps * sizes + 1e-5 * spread

@@ -46,8 +46,8 @@ def _below_jumps(
 
     def lowered(points: Points) -> tuple[Points, Array]:
         before = jnp.roll(points, 1, axis=0)
-        left, right = (shooting.advance(before + side * probe) for side in (-1, 1))
-        jumps = jnp.abs(shooting.apart(left, right)) > _JUMP * _scale(shooting)
+        left, right = (shooting.advance(before + side * probe[None]) for side in (-1, 1))
+        jumps = jnp.abs(shooting.apart(left, right)) > _JUMP * _scale(shooting)[None]
         points = jnp.where(jumps, jnp.minimum(left, right), points)
         return points, shooting.is_prime(points)
 

@@ -31,7 +31,8 @@ class DiscreteMap(System):
     def step(self, x: ArrayLike) -> Array:
         """Return the next state, in the shape and dtype of `x`."""
         x = jnp.asarray(as_real(x))
-        with advice_on_tracing("A map must be written in JAX: " + IN_JAX):
+        advice = advice_on_tracing("A map must be written in JAX: " + IN_JAX)
+        with advice, jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
             following = as_real(jnp.asarray(cast(self, x.dtype).apply(x))).astype(x.dtype)
         if following.size != x.size:
             raise ValueError(

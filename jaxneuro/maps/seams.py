@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import Literal, Var
 from jaxtyping import Array, Float, PyTree
 
-from jaxneuro.core.arrays import frozen
+from jaxneuro.core.arrays import frozen, trailing
 from jaxneuro.core.jaxprs import Equation, Jaxpr, applied
 from jaxneuro.maps.map import DiscreteMap
 
@@ -57,13 +57,13 @@ def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
     def is_period(shift: Array) -> Array:
         # Half a turn to each side, since a wrap by `where` mends only one turn.
         shares = jnp.array([-0.5, 0.5, 0.118], x.dtype)
-        here, whole, part = jax.vmap(step)(probe + jnp.outer(shares, shift))
+        here, whole, part = jax.vmap(step)(probe[None] + jnp.outer(shares, shift))
         eps, effect = jnp.finfo(x.dtype).eps, jnp.abs(part - here)
         rounding = eps**0.5 * effect + 1000 * eps * (jnp.abs(here) + lengths.max(axis=0))
         return jnp.all(jnp.abs(whole - here) <= rounding) & jnp.any(effect > rounding)
 
     groups = np.eye(len(flat)) if len(flat) <= _MOST_TRIED_APART else np.ones((1, len(flat)))
-    periods = jax.vmap(jax.vmap(is_period))(lengths[:, None] * groups.astype(x.dtype))
+    periods = jax.vmap(jax.vmap(is_period))(lengths[:, None] * groups[None].astype(x.dtype))
     shortest = jnp.where(periods & (lengths > 0), lengths, jnp.inf).min(axis=0)
     return jnp.where(shortest < jnp.inf, shortest, 0)
 
@@ -73,9 +73,11 @@ found_moduli = eqx.filter_jit(moduli_of)
 
 def apart(map: DiscreteMap | None, moduli: Moduli, x: PyTree, y: PyTree) -> Array:
     """`x - y` for flat states, the short way round each circle."""
+    x, y = trailing(x, y), trailing(y, x)
     difference = x - y if map is None else map.difference(x, y)
     if moduli is None:
         return difference
+    moduli = trailing(moduli, difference)
     return difference - moduli * jnp.round(difference / jnp.where(moduli > 0, moduli, jnp.inf))
 
 

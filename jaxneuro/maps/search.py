@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from jaxneuro.core.arrays import ArrayLike, as_real, on_device
 from jaxneuro.core.checks import require_count, require_key
+from jaxneuro.core.draws import fold_in
 from jaxneuro.core.result import Status
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
@@ -92,15 +93,19 @@ class _Seeds(Job):
     period: int
 
     def one(self, index: Int[Array, ""]) -> tuple[Array, Array]:
-        key, (steps, dim) = jax.random.fold_in(self.key, index), self.sample.shape
+        key, (steps, dim) = fold_in(self.key, index), self.sample.shape
         draws = jax.random.uniform(key, (self.period + 1, max(dim, 3)))
-        first, second, cut = (draws[0, :3] * np.array([steps, steps, self.period])).astype(int)
+        first, second, cut = (draws[0, :3] * np.array([steps, steps, self.period], float)).astype(
+            int
+        )
         # Two stretches spliced together reach itineraries that the orbit itself rarely takes.
-        along = jnp.arange(self.period)
+        along = jnp.arange(self.period, dtype=cut.dtype)
         followed = self.sample[(jnp.where(along < cut, first, second) + along) % steps]
         reach = jnp.array([0.5, 0.5, 1.5, 5.0])[index // 2 % 4] * self.shooting.longest
-        scattered = self.centre + reach * (2 * draws[1:, :dim] - 1)
-        points, ok = self.shooting.solve(jnp.where(index % 2, scattered, followed), _ITERATIONS)
+        scattered = self.centre[None] + reach[None] * (2 * draws[1:, :dim] - 1)
+        points, ok = self.shooting.solve(
+            jnp.where(index % 2 == 1, scattered, followed), _ITERATIONS
+        )
         return self.shooting.advance(points), ok  # a step brings angles into their range
 
 
@@ -123,9 +128,7 @@ def _search(
     found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
     with tqdm(unit="seed", disable=not progress) as bar:
         while rounds < 3 * last_new and rounds * _ROUND < max_seeds:
-            seeds = _Seeds(
-                shooting, sample, (lower + upper) / 2, jax.random.fold_in(key, rounds), period
-            )
+            seeds = _Seeds(shooting, sample, (lower + upper) / 2, fold_in(key, rounds), period)
             points, ok = jax.device_get(run_batch(seeds, _ROUND))
             known, found = len(found), np.concatenate([found, points[ok]])
             found = found[first_of_each(shooting, found)]

@@ -49,8 +49,8 @@ class Shooting(System):
         points, moved, converged = drive(self, start, iterations).state
         # Far from 0 the tolerance is wide, and steps that only wander could pass it.
         gap = self.tolerance * (0.005 if self.to_rounding else 1)
-        closed = converged & jnp.all(jnp.abs(self.gaps(points)) <= gap)
-        return points, closed & self.is_prime(points, 100 * moved * self.to_rounding)
+        closed = converged & jnp.all(jnp.abs(self.gaps(points)) <= gap[None])
+        return points, closed & self.is_prime(points, 100 * moved if self.to_rounding else 0)
 
     def step(self, state: _Iterate) -> _Iterate:
         change = self.correction(state.points)
@@ -87,19 +87,22 @@ class Shooting(System):
 
         def compose(affine: tuple[Array, Array], link: tuple[Array, Array]) -> tuple[tuple, tuple]:
             (matrix, offset), (jacobian, gap) = affine, link
-            return (product(jacobian, matrix), jnp.sum(jacobian * offset, axis=1) + gap), affine
+            return (
+                product(jacobian, matrix),
+                jnp.sum(jacobian * offset[None], axis=1) + gap,
+            ), affine
 
         start = identity, jnp.zeros_like(gaps[0])
         (monodromy, drift), (matrices, offsets) = scan(compose, start, (jacobians, gaps))
         first = jnp.linalg.solve(identity - monodromy, drift)
-        return jnp.sum(matrices * first, axis=2) + offsets
+        return jnp.sum(matrices * first[None, None], axis=2) + offsets
 
     def is_prime(self, points: Points, error: Array | float = 0) -> Bool[Array, ""]:
         """Whether the cycle has no shorter period, even if its points are wrong by `error`."""
         period, prime = len(points), jnp.asarray(True)
         for shift in np.flatnonzero(period % np.arange(1, period) == 0) + 1:
             distances = jnp.abs(self.apart(points, jnp.roll(points, shift, axis=0)))
-            prime &= jnp.any(distances > self.resolution + error)
+            prime &= jnp.any(distances > (self.resolution + error)[None])
         return prime
 
 
@@ -107,4 +110,4 @@ def product(a: Float[Array, "n n"], b: Float[Array, "n n"]) -> Float[Array, "n n
     """`a @ b`; written out when small, since a batch of tiny matrix products is slow."""
     if len(a) > 4:
         return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
-    return sum((a[:, k, None] * b[k] for k in range(1, len(a))), a[:, 0, None] * b[0])
+    return sum((a[:, k, None] * b[k, None] for k in range(1, len(a))), a[:, 0, None] * b[:1])

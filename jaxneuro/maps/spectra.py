@@ -1,6 +1,7 @@
 """A spectrum along one orbit, and the dimension that it implies."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -74,7 +75,9 @@ def kaplan_yorke(exponents: ArrayLike, error: ArrayLike = 0.0) -> Float[Array, "
     """
     if isinstance(exponents, Spectrum):
         return exponents.kaplan_yorke
-    exponents, error = jnp.broadcast_arrays(as_real(exponents), jnp.nan_to_num(as_real(error)))
+    exponents = jnp.asarray(as_real(exponents))
+    error = jnp.broadcast_to(jnp.asarray(as_real(error), exponents.dtype), exponents.shape)
+    error = jnp.nan_to_num(error)
     order = jnp.argsort(-lax.stop_gradient(exponents), axis=-1)
     exponents, error = (jnp.take_along_axis(x, order, axis=-1) for x in (exponents, error))
     clear = jnp.abs(exponents) > 3 * error + _ROUNDING
@@ -109,12 +112,12 @@ def _spectrum(
 
     before = system.observe(state)
     exponents = (system.observe(last.state) - before) / steps
-    grown = lax.stop_gradient(run.trace - before)
+    grown = lax.stop_gradient(run.trace - before[None])
     rates = jnp.diff(grown, axis=0, prepend=0) / (every * system.stride)
     error = jnp.where(jnp.isneginf(exponents), 0, rates.std(axis=0, ddof=1) / len(rates) ** 0.5)
     ok = last.ok & jnp.all(exponents < jnp.inf)
-    picks = jnp.argsort(-lax.stop_gradient(exponents))[:, None] == jnp.arange(count)
-    exponents, error = (jnp.where(picks, x, 0).sum(axis=1) for x in (exponents, error))
+    picks = jnp.argsort(-lax.stop_gradient(exponents))[:, None] == jnp.arange(count)[None]
+    exponents, error = (jnp.where(picks, x[None], 0).sum(axis=1) for x in (exponents, error))
     # A chaotic orbit's last point has no useful derivative, and an infinite one spoils the rest.
     error, point = lax.stop_gradient((error, base.pack(last.state.point)))
     found = Spectrum(*nan_unless(ok, (exponents, error)), point, status=status_where(ok))
@@ -124,7 +127,7 @@ def _spectrum(
 def _without_rounding(found: Spectrum, tangent: Tangent) -> Spectrum:
     """Blank the exponents that are only the rounding of far larger ones."""
     exponents, tangent = frozen((found.exponents, tangent))
-    doubtful = exponents[0] - exponents > -0.4 * np.log(jnp.finfo(exponents.dtype).eps)
+    doubtful = exponents[0] - exponents > -0.4 * math.log(jnp.finfo(exponents.dtype).eps)
 
     def rates(gauge: Array) -> Array:
         gauged = dataclasses.replace(tangent, gauge=gauge)

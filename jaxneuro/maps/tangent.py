@@ -12,7 +12,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PyTree
 
-from jaxneuro.core.control_flow import if_any
+from jaxneuro.core.control_flow import if_any, varying, varying_axes
 from jaxneuro.core.system import System
 from jaxneuro.maps.unpacked import Parts, Unpacked
 
@@ -64,7 +64,7 @@ class Tangent(System):
     def step(self, state: TangentState) -> TangentState:
         point, pushes = state.point, []
         for _ in range(self.stride):
-            point, push = jax.linearize(self.base.step, point)
+            point, push = _linearised(self.base.step, point)
             pushes.append(push if self.gauge is None else _gauged(push, self.gauge))
         carry = self._carry_matrix if self.vectors > _MOST_WRITTEN_OUT else self._carry_vectors
         frame, growths = carry(pushes, state.frame)
@@ -153,6 +153,11 @@ class Tangent(System):
         if len(pushes) > 1:
             frame, growth = if_any(lost, stepwise, lambda: (frame, growth))
         return frame, [growth]
+
+
+def _linearised(step: Push, point: Parts) -> tuple[Parts, Push]:
+    following, push = jax.linearize(step, point)
+    return following, lambda vector: push(varying(vector, varying_axes(point)))
 
 
 def _gauged(push: Push, gauge: Array) -> Push:

@@ -143,7 +143,7 @@ class _Watcher(eqx.Module):
         reach = jnp.abs(self.apart(points, lax.stop_gradient(self.x0))).max(axis=0)
         reach = jnp.maximum(reach, record.range)
         rounding = self._rounding(points, reach)
-        closes, cycle = self._cycle(offsets / rounding, growth)
+        closes, cycle = self._cycle(offsets / rounding[None], growth)
 
         marks, late = seen.stretches == FIRST_MEASURED - 1, seen.stretches >= _FIRST_LATE
         unit = jnp.where(marks, reach + 1e6 * rounding, record.unit)
@@ -153,8 +153,14 @@ class _Watcher(eqx.Module):
             closes,
             cycle,
             state.logs[0],
-            jnp.where(np.arange(STRETCHES) == seen.stretches, record.ahead + mean, seen.gains),
-            jnp.where(marks, jnp.linalg.norm(offsets / unit, axis=1).min(), seen.early_return),
+            jnp.where(
+                np.arange(STRETCHES, dtype=np.int32) == seen.stretches,
+                record.ahead + mean,
+                seen.gains,
+            ),
+            jnp.where(
+                marks, jnp.linalg.norm(offsets / unit[None], axis=1).min(), seen.early_return
+            ),
             jnp.minimum(jnp.where(late, jnp.sqrt(nearest), jnp.inf), seen.late_return),
             jnp.max(reach / unit),
         )
@@ -180,7 +186,7 @@ class _Watcher(eqx.Module):
         # Errors pile up for as long as the cycle takes to forget them.
         memory = jnp.clip(length / jnp.abs(growth), 1, length)
         # A gap is what one turn still moves, and all later turns together move more.
-        returns = gaps * jnp.maximum(memory / lags, 1) <= 16 * memory
+        returns = gaps * jnp.maximum(memory / lags.astype(gaps.dtype), 1) <= 16 * memory
         period = argmin(~returns) + 1
         # While a flip dies away, two turns come back much closer than one does.
         shorter = (period % lags == 0) & (lags < period)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import cast, select
 from jaxneuro.core.checks import LARGEST_COUNT
 from jaxneuro.core.control_flow import each
+from jaxneuro.core.draws import fold_in
 from jaxneuro.core.driver import drive
 from jaxneuro.core.isolation import isolated_batch
 from jaxneuro.core.module import Module
@@ -90,8 +91,8 @@ class Runs(Module):
         rough, unpolished = jax.vmap(self.search.repair)(runs.state)
         x, value, count = rough, unpolished, runs.evaluations
         if polishing:
-            polish_key = jax.random.fold_in(self.key, LARGEST_COUNT)  # a number that no run has
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(polish_key, indices)
+            polish_key = fold_in(self.key, LARGEST_COUNT)  # a number that no run has
+            keys = jax.vmap(fold_in, (None, 0))(polish_key, indices)
             found, its_value, steps = problem.polish(rough, polishing, keys)
             its_value, count = its_value.astype(value.dtype), total(jnp.stack([count, steps]))
             x, value = select(its_value <= value, (found, its_value), (x, value))
@@ -103,7 +104,7 @@ class Runs(Module):
         search = self.search
 
         def start(index: Array) -> tuple[PyTree, PRNGKeyArray]:
-            start_key, step_key = jax.random.split(jax.random.fold_in(self.key, index))
+            start_key, step_key = jax.random.split(fold_in(self.key, index))
             return search.init(start_key), step_key
 
         def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array, PyTree, Array]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.draws import fast_key, portable, uniform
+from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import StepNumber, System
@@ -51,7 +51,7 @@ class _Flipping(System):
         gains = _gains(x, field)
 
         def draw(key: PRNGKeyArray) -> Array:
-            return uniform(jax.random.fold_in(key, step_number), (len(x),), x.dtype)
+            return uniform(fold_in(key, step_number), (len(x),), x.dtype)
 
         best = jnp.arange(len(x), dtype=jnp.int32)[:, None] == argmin(-gains)[None]
         flips = (gains > 0) & (best | (jax.vmap(draw, out_axes=1)(self.keys) < share[None]))

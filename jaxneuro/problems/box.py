@@ -102,7 +102,8 @@ class Box(Problem):
     def _value(self, x: Array) -> Float[Array, ""]:
         if x.shape != self.lower.shape:
             raise ValueError(f"x has shape {x.shape}, but the box has {self.lower.shape}.")
-        with advice_on_tracing("Box needs a JAX function: for any other, use problems.external."):
+        advice = advice_on_tracing("Box needs a JAX function: for others, use problems.external.")
+        with advice, jax.numpy_dtype_promotion("standard"):  # the point's dtype is our choice
             value = jnp.asarray(self.fn(x))
         if value.size != 1:
             raise ValueError(
@@ -119,8 +120,9 @@ class Box(Problem):
         if is_traced(best) or best.dtype != np.float32 or not _LARGE < abs(float(best)) < np.inf:
             return False
         shares = np.random.default_rng(0).random((8, *self.neurons))
-        rise = np.median(self.values(self.lower + shares * (self.upper - self.lower))) - best
-        return bool(rise < 0.01 * abs(best))
+        lower, upper = np.asarray(self.lower), np.asarray(self.upper)
+        rise = np.median(self.values(lower + shares * (upper - lower))) - float(best)
+        return bool(rise < 0.01 * abs(float(best)))
 
     def polish_steps(self, requested: bool) -> int:
         return 500 if requested else 0  # not by default, since it needs a gradient

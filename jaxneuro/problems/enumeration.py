@@ -38,4 +38,4 @@ def lowest_bits(problem: "Quadratic") -> Int[Array, " n"]:
 def _settings(n: int, start: int, stop: int, dtype: jnp.dtype) -> Float[Array, "n settings"]:
     """Every setting of the bits from `start` to `stop`, with the others off."""
     numbers = jnp.arange(2 ** (stop - start), dtype=jnp.int32) << start
-    return (numbers >> jnp.arange(n, dtype=jnp.int32)[:, None] & 1).astype(dtype)
+    return (numbers[None] >> jnp.arange(n, dtype=jnp.int32)[:, None] & 1).astype(dtype)

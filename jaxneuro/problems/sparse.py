@@ -93,10 +93,11 @@ class SparseMatrix(eqx.Module):
 
     def diagonal(self) -> Float[Array, " size"]:
         def own(slots: _Slots, rows: Array) -> Array:
-            return jnp.where(slots.columns == rows, slots.values, 0).sum(axis=0)
+            return jnp.where(slots.columns == rows[None], slots.values, 0).sum(axis=0)
 
         return self._gathered(
-            own(self.head, jnp.arange(self.size)), own(self.overflow, self.overflow_rows)
+            own(self.head, jnp.arange(self.size, dtype=jnp.int32)),
+            own(self.overflow, self.overflow_rows),
         )
 
     def _gathered(self, head: Array, overflow: Array) -> Array:

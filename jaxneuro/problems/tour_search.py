@@ -7,7 +7,6 @@ any length, turned round or not, is Or-opt. With asymmetric distances nothing is
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -15,7 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
 from jaxneuro.core.control_flow import cond, each
-from jaxneuro.core.draws import fast_key, portable, uniform
+from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
 from jaxneuro.core.driver import drive
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
@@ -102,10 +101,10 @@ class _Search(System):
 
     def _kick(self, state: _State) -> _State:
         n, now = len(state.walk.tour), _Kept(state.walk.tour, self.length(state.walk.tour))
-        where, first, second, luck = uniform(
-            jax.random.fold_in(self.key, state.kicks), (4,), jnp.float32
+        where, first, second, luck = uniform(fold_in(self.key, state.kicks), (4,), jnp.float32)
+        allowance = (
+            -_TOLERANCE * jnp.abs(state.best.length) / n * jnp.log1p(-luck).astype(now.length.dtype)
         )
-        allowance = -_TOLERANCE * jnp.abs(state.best.length) / n * jnp.log1p(-luck)
         base = select(now.length <= state.base.length + allowance, now, state.base)
         longest = min(_LONGEST_KICK, (n - 1) // 2)
         origin, a, b = (
@@ -145,15 +144,16 @@ class _Search(System):
             return _at(self.near.ravel(), (way * n + to) * len(slots) + slot)
 
         slots = np.arange(self.near.shape[2], dtype=np.int32)
-        after, c = city(jnp.int32(1)), near(a, slots[:, None])
+        after, c = city(jnp.int32(1)), near(a, slots[None, :, None])
         i = offset(c)
         b, removed = city(i - 1), d(a, after)
         opened = removed - d(a, c)
 
         # The first stretch runs from `after` to `b`; its far end, as it is put back, meets `f`.
         turned = np.repeat([False] if self.symmetric is False else [False, True], len(slots))
-        leading, trailing = jnp.where(turned, b, after), jnp.where(turned, after, b)
-        f = near(trailing, np.resize(slots, len(turned)))
+        ways = turned[None, None]
+        leading, trailing = jnp.where(ways, b, after), jnp.where(ways, after, b)
+        f = near(trailing, np.resize(slots, ways.shape))
         j = jnp.where(f == a, n, offset(f))
         e = city(j - 1)
         closed = d(b, c) + d(e, f) - d(e, leading) - d(trailing, f)
@@ -161,7 +161,9 @@ class _Search(System):
         if self.symmetric is not False:
             beyond = city(i + 1)
             gains = jnp.concatenate([gains, opened + d(c, beyond) - d(after, beyond)], axis=2)
-            gains = jnp.where(self.symmetric | ~np.append(turned, True), gains, -jnp.inf)
+            gains = jnp.where(
+                self.symmetric | ~np.append(turned, True)[None, None], gains, -jnp.inf
+            )
         best = argmin(-gains.ravel())
         w, k, slot = jnp.unravel_index(best, gains.shape)
         two_opt, cut = slot == len(turned), i[w, k, 0]

@@ -88,7 +88,7 @@ def _inverse_factor(matrix: Array) -> Array:
 
 
 def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
-    t, (rows, dim) = t - t.mean(axis=0), z.shape
+    t, (rows, dim) = t - t.mean(axis=0, keepdims=True), z.shape
 
     def handicap(tuning: Tuning) -> Array:
         """The prior, and the error that rounding the large weights of a small ridge would add."""
@@ -129,7 +129,9 @@ def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
     def descend(tuning: Tuning) -> Tuning:
         """A feature that acts only through quick wiggles looks useless until its scale is large."""
         levels, features = np.log([0.7, 2.0]).repeat(dim), np.tile(np.eye(dim, dtype=bool), (2, 1))
-        scales = jnp.vstack([tuning.scales, jnp.where(features, levels[:, None], tuning.scales)])
+        scales = jnp.vstack(
+            [tuning.scales, jnp.where(features, levels[:, None], tuning.scales[None])]
+        )
         start = likeliest(Tuning(scales, jnp.full(len(scales), tuning.ridge)))
         return _Evidence(adam, slope).descend(start, _SCALE_STEPS).state.parameters
 
@@ -180,7 +182,7 @@ class _PatternSearch(System):
 
     def _fit(self, tuning: Tuning) -> KernelFit:
         root, bias = _inverse_factor(_matrix(self.net, self.z, tuning)), self.t.mean(axis=0)
-        weights = matmul(root.T, matmul(root, self.t - bias))
+        weights = matmul(root.T, matmul(root, self.t - bias[None]))
         left_out = jnp.mean(weights**2, axis=1) / jnp.sum(root**2, axis=0) ** 2
         rounding = _FLOAT32_ROUNDING**2 * jnp.sum(weights**2) / self.t.shape[1]
         net = with_weights(_centred_on(self.net, self.z, tuning), weights, bias)

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxneuro.core.arrays import trailing
 from jaxneuro.core.numerics import matmul, safe_sqrt
 
 Kernel: TypeAlias = str | Callable[[Array], Array]
@@ -39,7 +40,8 @@ def squared_distances(
     dim = centres.shape[1]
     # Expanding the square is quicker in many dimensions, but float32 cannot spare the digits.
     if dim <= (_LARGEST_DIRECT if points.dtype == jnp.float64 else 8 * _LARGEST_DIRECT):
-        terms = ((points[..., i, None] - centres[:, i]) ** 2 for i in range(dim))
+        terms = ((points[..., i, None] - trailing(centres[:, i], points)) ** 2 for i in range(dim))
         return sum(terms, next(terms))
-    lengths = jnp.sum(points**2, axis=-1, keepdims=True) + jnp.sum(centres**2, axis=-1)
+    lengths = jnp.sum(points**2, axis=-1, keepdims=True)
+    lengths += trailing(jnp.sum(centres**2, axis=-1), points)
     return jnp.maximum(lengths - 2 * matmul(points, centres.T), 0)

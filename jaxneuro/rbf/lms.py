@@ -120,9 +120,9 @@ class LMS(FitMethod):
         return 0.5 if self.normalised else 0.5 / largest_square
 
     def _learn(self, layer: Layer, phi: Array, target: Array, rate: Scalar) -> tuple[Layer, Array]:
-        error = target - jnp.sum(layer * phi, axis=1)
+        error = target - jnp.sum(layer * phi[None], axis=1)
         gain = jnp.asarray(rate, layer.dtype) / (jnp.sum(phi * phi) if self.normalised else 1)
-        return (layer + gain * error[:, None] * phi).astype(layer.dtype), error
+        return (layer + gain * error[:, None] * phi[None]).astype(layer.dtype), error
 
 
 class _Updates(System):

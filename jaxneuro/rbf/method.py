@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from jaxneuro.core.arrays import trailing
 from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result
 from jaxneuro.rbf.network import RBF
@@ -58,13 +59,14 @@ class Responses(eqx.Module):
     gates: Float[Array, " units"] | None = None
 
     def __call__(self, z: Array) -> Array:
-        return self.net.responses(z) * (1 if self.gates is None else self.gates)
+        return self.net.responses(z) * (1 if self.gates is None else trailing(self.gates, z))
 
 
 def placed(net: RBF, z: Inputs, key: PRNGKeyArray, neighbours: int = 2, steps: int = 30) -> RBF:
     """`net` with k-means centres and k-nearest widths."""
     centres = clusters(z, net.scales, net.units, key, steps)
-    return net.replace(centres=centres, widths=nearest_widths(centres * net.scales, neighbours))
+    widths = nearest_widths(centres * net.scales[None], neighbours)
+    return net.replace(centres=centres, widths=widths)
 
 
 def with_weights(net: RBF, weights: Array, bias: Array) -> RBF:

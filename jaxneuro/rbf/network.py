@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, on_device
+from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, on_device, trailing
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
@@ -168,7 +168,8 @@ class RBF(Module):
     def responses(self, z: Float[Array, "*rows dim"]) -> Float[Array, "*rows units"]:
         """`features` of inputs that are already standardised."""
         centres, widths, scales = cast((self.centres, self.widths, self.scales), z.dtype)
-        q = squared_distances(z * scales, centres * scales) * (1 / (widths * widths + 1e-18))
+        q = squared_distances(z * trailing(scales, z), centres * scales[None])
+        q *= trailing(1 / (widths * widths + 1e-18), q)
         if self.normalised and self.kernel == "gaussian":
             q -= jax.lax.stop_gradient(q.min(axis=-1, keepdims=True))  # or far away all are 0
         phi = (KERNELS[self.kernel] if isinstance(self.kernel, str) else self.kernel)(q)
@@ -177,7 +178,8 @@ class RBF(Module):
     def combine(self, responses: Float[Array, "*rows units"]) -> Float[Array, "*rows outputs"]:
         """The standardised outputs, always with an axis of their own."""
         weights, bias = cast((self.weights, self.bias), responses.dtype)
-        return matmul(responses, weights.reshape(self.units, -1)) + bias.ravel()
+        sums = matmul(responses, weights.reshape(self.units, -1))
+        return sums + trailing(bias.ravel(), sums)
 
     def replace(self, **changes: PyTree) -> Self:
         """Return the same network with these fields changed."""

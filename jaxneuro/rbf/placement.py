@@ -72,7 +72,7 @@ def nearest_widths(centres: ArrayLike, neighbours: int = 2) -> Float[Array, " un
     nearest = -lax.top_k(-jnp.where(apart, squares, jnp.inf), count)[0]
     found = jnp.isfinite(nearest)
     total = safe_sqrt(jnp.where(found, nearest, 0)).sum(axis=1)
-    return jnp.where(total > 0, total / jnp.maximum(found.sum(axis=1), 1), 1)
+    return jnp.where(total > 0, total / jnp.maximum(found.sum(axis=1, dtype=total.dtype), 1), 1)
 
 
 def clusters(points: Array, metric: Array, units: int, key: PRNGKeyArray, steps: int) -> Array:
@@ -90,7 +90,7 @@ def _kmeans(X: Array, units: int, key: PRNGKeyArray, steps: int) -> Array:
 
 def _spread_out(points: Array, metric: Array, units: int, key: PRNGKeyArray) -> Array:
     """k-means++: each centre is a row drawn in proportion to its squared distance from the rest."""
-    columns = lax.stop_gradient(points * metric).T
+    columns = lax.stop_gradient(points * metric[None]).T
 
     def pick(gaps: Array, draw: Array) -> tuple[Array, Array]:
         totals = jnp.cumsum(jnp.where(jnp.isinf(gaps), 1, gaps))
@@ -106,10 +106,10 @@ class _Lloyd(System):
     metric: Float[Array, " dim"]
 
     def step(self, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        centres, _ = state
+        (centres, _), metric = state, self.metric[None]
 
         def nearest(block: Array) -> Array:
-            return argmin(squared_distances(block * self.metric, centres * self.metric), 1)
+            return argmin(squared_distances(block * metric, centres * metric), 1)
 
         labels = map_rows(nearest, self.points)
         sums = jax.ops.segment_sum(self.points, labels, len(centres))

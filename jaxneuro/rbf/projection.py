@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
+from jaxneuro.core.draws import fold_in
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.result import status_where
 from jaxneuro.rbf.descent import Fitting, clear_margin, shape_of, split, with_shape
@@ -60,7 +61,7 @@ class Projection(FitMethod):
     def _shape(
         self, rate: Scalar, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
     ) -> tuple[RBF, Array]:
-        place_key, batch_key = jax.random.split(jax.random.fold_in(key, 1))
+        place_key, batch_key = jax.random.split(fold_in(key, 1))
         rows = split(z, t, HELD_OUT, key)
         net = placed(net, rows.learn[0], place_key, steps=5)
         net = net.replace(widths=jnp.sqrt(net.widths * net.widths.mean()))
@@ -104,7 +105,7 @@ def _minus_log_evidence(
     phi = net.responses(z)
     fixed, ridge = lax.stop_gradient((phi, penalty))
     mean, identity = fixed.mean(axis=0), jnp.eye(net.units, dtype=z.dtype)
-    centred, targets = fixed - mean, t - t.mean(axis=0)
+    centred, targets = fixed - mean[None], t - t.mean(axis=0, keepdims=True)
     gram = matmul(centred.T, centred) / len(z)
     ridge += 1e-15 * jnp.trace(gram)
     factor = jax.scipy.linalg.cho_factor(gram + ridge * identity)

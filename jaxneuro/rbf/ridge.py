@@ -101,8 +101,8 @@ def moments(respond: Responses, z: Inputs, t: Targets) -> Moments:
     target_mean = t.mean(axis=0)
 
     def sums(present: Array, z: Inputs, t: Targets) -> tuple[Array, Array, Array]:
-        phi = present * (respond(z) - rough)
-        return phi.sum(axis=0), matmul(phi.T, phi), matmul(phi.T, t - target_mean)
+        phi = present * (respond(z) - rough[None])
+        return phi.sum(axis=0), matmul(phi.T, phi), matmul(phi.T, t - target_mean[None])
 
     rest, square, cross = (total / len(z) for total in sum_rows(sums, z, t))
     return Moments(rough + rest, target_mean, square - jnp.outer(rest, rest), cross)
@@ -149,17 +149,17 @@ def _errors(
     rows = len(z)
     variances, axes = jnp.linalg.eigh(measured.gram)
     variances = jnp.maximum(variances, 0)
-    inverses = 1 / (variances[:, None] + penalties + 1e-15 * variances.sum() + 1e-30)
+    inverses = 1 / (variances[:, None] + penalties[None] + 1e-15 * variances.sum() + 1e-30)
     weights = inverses[..., None] * matmul(axes.T, measured.cross)[:, None]
 
     def sums(present: Array, z: Inputs, t: Targets) -> tuple[Array, Array]:
-        phi = matmul(respond(z) - measured.response_mean, axes)
-        residuals = (t - measured.target_mean)[:, None] - matmul(phi, weights)
+        phi = matmul(respond(z) - measured.response_mean[None], axes)
+        residuals = (t - measured.target_mean[None])[:, None] - matmul(phi, weights)
         squares = present * jnp.mean(residuals**2, axis=-1)
         if criterion == "loo":
             leverages = present * (1 + matmul(phi**2, inverses)) / rows
         else:
-            leverages = (1 + matmul(variances, inverses)) / rows
+            leverages = (1 + matmul(variances[None], inverses)) / rows
         return squares.sum(axis=0), jnp.sum(squares / jnp.maximum(1 - leverages, 1e-9) ** 2, axis=0)
 
     errors, scores = sum_rows(sums, z, t)

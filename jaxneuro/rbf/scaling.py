@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from jaxneuro.core.arrays import cast, is_traced
+from jaxneuro.core.arrays import cast, frozen, is_traced, trailing
 from jaxneuro.core.numerics import safe_sqrt
 from jaxneuro.execution import run_in_precision
 
@@ -39,11 +39,13 @@ class Standardiser(eqx.Module):
         data = xp.asarray(data)
         if xp is jnp:
             mean = data.mean(axis=0)
-            spread = safe_sqrt(jnp.mean((data - mean) ** 2, axis=0))
+            spread = safe_sqrt(jnp.mean((data - mean[None]) ** 2, axis=0))
         else:
             mean, spread = data.mean(axis=0, dtype=float), data.std(axis=0, dtype=float)
         # A column that varies by rounding alone would be blown up into noise.
-        varies = data.max(axis=0) - data.min(axis=0) > 4 * np.finfo(data.dtype).eps * abs(mean)
+        varies = data.max(axis=0) - data.min(axis=0) > 4 * float(np.finfo(data.dtype).eps) * abs(
+            mean
+        )
         spread = xp.where(varies, spread, spread_of_constant * xp.maximum(abs(mean), 1))
         if xp is np and data.dtype == np.float64:
             rounding = np.finfo(np.float32).eps / 2 * abs(mean)
@@ -77,14 +79,17 @@ class Standardiser(eqx.Module):
             return cast(self, z.dtype)._backward(z)
         return run_in_precision(Standardiser._backward, self, z)
 
+    def _along(self, x: Array) -> "Standardiser":
+        return jax.tree.map(lambda row: trailing(row, x), frozen(self))
+
     def _forward(self, x: Array) -> Array:
-        own = jax.lax.stop_gradient(self) if is_traced(self) else self
+        own = self._along(x)
         return (
             x - own.mean if own.remainder is None else x - own.mean - own.remainder
         ) / own.spread
 
     def _backward(self, z: Array) -> Array:
-        own = jax.lax.stop_gradient(self)
+        own = self._along(z)
         return own.mean + (
             own.spread * z if own.remainder is None else own.remainder + own.spread * z
         )

@@ -134,8 +134,8 @@ def _decode(net: RBF, particle: Array) -> tuple[RBF, Array]:
 
 def _bounds(net: RBF, z: Inputs) -> tuple[Array, Array]:
     radius = math.sqrt(net.dimension)
-    lower = jnp.hstack([0, math.log(_NARROWEST * radius), z.min(axis=0)])
-    upper = jnp.hstack([1, math.log(_WIDEST * radius), z.max(axis=0)])
+    lower = jnp.hstack([0.0, math.log(_NARROWEST * radius), z.min(axis=0)])
+    upper = jnp.hstack([1.0, math.log(_WIDEST * radius), z.max(axis=0)])
     return jnp.tile(lower, net.units), jnp.tile(upper, net.units)
 
 

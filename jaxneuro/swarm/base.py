@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.draws import fast_key, portable, uniform
+from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
@@ -45,7 +45,9 @@ class SwarmState(Module):
     @property
     def fraction(self) -> Float[Array, ""]:
         """How far the schedules have run, from 0 to 1."""
-        return jnp.minimum(self.round / self.rounds, 1).astype(self.x.dtype)
+        return jnp.minimum(jnp.float32(self.round) / jnp.float32(self.rounds), 1).astype(
+            self.x.dtype
+        )
 
 
 class Swarm(Method[Box]):
@@ -107,7 +109,7 @@ class Swarm(Method[Box]):
         shape = self.batch_size(len(lower)), len(lower)
         start_key, begin_key, stream_key = jax.random.split(key, 3)
         if start is None:
-            start = lower + (upper - lower) * uniform(start_key, shape, lower.dtype)
+            start = lower[None] + (upper - lower)[None] * uniform(start_key, shape, lower.dtype)
         start = jnp.asarray(as_real(start), lower.dtype)
         if start.shape != shape:
             raise ValueError(
@@ -115,7 +117,7 @@ class Swarm(Method[Box]):
             )
         clock = jnp.int32(0), jnp.int32(max(require_count("steps", steps), 1))
         worst = jnp.asarray(jnp.inf, lower.dtype)
-        start = jnp.clip(start, lower, upper)
+        start = jnp.clip(start, lower[None], upper[None])
         state = SwarmState(start[0], worst, lower, upper, *clock, fast_key(stream_key), None)
         memory = cast(self, lower.dtype).begin(state, start, begin_key)
         return dataclasses.replace(state, memory=memory)
@@ -198,7 +200,7 @@ def _tell(method: Swarm, state: SwarmState, values: Values) -> SwarmState:
     x = jnp.where(values[best] < state.value, points[:, best], state.x)
     value = jnp.minimum(values[best], state.value)
     state = dataclasses.replace(state, x=x, value=value, round=state.round + 1)
-    key = jax.random.fold_in(portable(state.key), state.round)
+    key = fold_in(portable(state.key), state.round)
     return dataclasses.replace(
         state, memory=cast(method, x.dtype).advance(state, points, values, key)
     )

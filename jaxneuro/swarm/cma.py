@@ -59,7 +59,8 @@ class CMA(Swarm):
         sigma: The cloud's first spread, as a share of the box's width.
 
     Example:
-        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.CMA(), key=key, steps=100).value < 1e-3)
+        >>> best = jn.minimize(jn.problems.sphere(2), jn.swarm.CMA(), key=key, steps=100)
+        >>> bool(best.value < 1e-3)
         True
     """
 
@@ -87,8 +88,8 @@ class CMA(Swarm):
 
     def propose(self, state: SwarmState) -> Columns:
         cloud, draws, _, told = state.memory
-        spots = cloud.mean + cloud.sigma * _stretched(cloud.root, draws[told])
-        return Mirrors.round(state.lower, state.upper).point(spots).T
+        spots = cloud.mean[None] + cloud.sigma * _stretched(cloud.root, draws[told])
+        return Mirrors.round(state.lower[None], state.upper[None]).point(spots).T
 
     def advance(
         self, state: SwarmState, points: Columns, values: Values, key: PRNGKeyArray
@@ -99,7 +100,7 @@ class CMA(Swarm):
 
         def next_generation() -> Cloud:
             size = cloud.rounds * len(values)
-            filled = jnp.where(jnp.arange(seen.size) < size, seen.ravel(), jnp.nan)
+            filled = jnp.where(jnp.arange(seen.size, dtype=jnp.int32) < size, seen.ravel(), jnp.nan)
             ranked, order = lax.sort_key_val(filled, jnp.arange(seen.size, dtype=jnp.int32))
             moved = _adapt(cloud, draws.reshape(seen.size, -1)[order], ranked[0], size)
             moved = _between(Mirrors.round(state.lower, state.upper), moved)
@@ -126,7 +127,7 @@ def _draw(memory: Generation, key: PRNGKeyArray) -> Generation:
 
 
 def _stretched(root: Array, z: Array) -> Array:
-    return z * root if root.ndim == 1 else matmul(z, root.T)
+    return z * root[None] if root.ndim == 1 else matmul(z, root.T)
 
 
 def _between(mirrors: Mirrors, cloud: Cloud) -> Cloud:
@@ -144,7 +145,8 @@ def _between(mirrors: Mirrors, cloud: Cloud) -> Cloud:
 def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array) -> Cloud:
     """One generation of Hansen's update, from `size` draws ranked best first."""
     n, ranks = z.shape[1], jnp.arange(1, len(z) + 1, dtype=z.dtype)
-    raw = jnp.where(ranks <= size, jnp.log((size.astype(z.dtype) + 1) / 2) - jnp.log(ranks), 0)
+    count = size.astype(z.dtype)
+    raw = jnp.where(ranks <= count, jnp.log((count + 1) / 2) - jnp.log(ranks), 0)
     good, bad = jnp.maximum(raw, 0), jnp.maximum(-raw, 0)
     good, bad = good / good.sum(), bad / bad.sum()
     mass, bad_mass = 1 / jnp.sum(good**2), 1 / jnp.sum(bad**2)
@@ -164,9 +166,8 @@ def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array)
     ) * matmul(good, z)
     length = jnp.sum(sigma_path**2) / n
     steady = length < 2 + 4 / (n + 1)  # else sigma is far too small, and the path would mislead
-    shape_path = (1 - c_path) * cloud.shape_path + steady * jnp.sqrt(
-        c_path * (2 - c_path) * mass
-    ) * shift
+    pull = jnp.where(steady, jnp.sqrt(c_path * (2 - c_path) * mass), 0)
+    shape_path = (1 - c_path) * cloud.shape_path + pull * shift
 
     weights = c_rank * (good - bad * n / (jnp.sum(z**2, axis=1) + 1e-20))
     kept = 1 - c_one - c_rank * (1 - bad.sum())
@@ -178,7 +179,7 @@ def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array)
         change = (
             kept * jnp.eye(n, dtype=z.dtype)
             + c_one * jnp.outer(path, path)
-            + matmul(z.T * weights, z)
+            + matmul(z.T * weights[None], z)
         )
         root = matmul(cloud.root, jnp.linalg.cholesky(change))
     growth = jnp.exp(

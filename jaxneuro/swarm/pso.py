@@ -31,7 +31,7 @@ class Particles(NamedTuple):
     def arrive(self, points: Columns, values: Values) -> "Particles":
         """Move to these points. A particle that has seen no finite value has no best to keep."""
         better = (values < self.best_value) | (self.best_value == jnp.inf)
-        best = jnp.where(better, points, self.best)
+        best = jnp.where(better[None], points, self.best)
         return Particles(points, self.velocity, best, jnp.minimum(values, self.best_value))
 
 
@@ -54,7 +54,8 @@ class PSO(Swarm):
             and its two neighbours, which is slower but harder to trap.
 
     Example:
-        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.PSO(), key=key, steps=100).value < 1e-3)
+        >>> best = jn.minimize(jn.problems.sphere(2), jn.swarm.PSO(), key=key, steps=100)
+        >>> bool(best.value < 1e-3)
         True
     """
 
@@ -117,7 +118,7 @@ def _ring_leaders(particles: Particles) -> Columns:
     leader, value = particles.best, particles.best_value
     for side in (-1, 1):
         beside = jnp.roll(particles.best_value, side)
-        leader = jnp.where(beside < value, jnp.roll(particles.best, side, axis=1), leader)
+        leader = jnp.where((beside < value)[None], jnp.roll(particles.best, side, axis=1), leader)
         value = jnp.minimum(beside, value)
     return leader
 

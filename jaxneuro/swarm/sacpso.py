@@ -58,7 +58,8 @@ class SACPSO(PSO):
         crossover: Use crossover.
 
     Example:
-        >>> bool(jn.minimize(jn.problems.sphere(2), jn.swarm.SACPSO(), key=key, steps=99).value < 0.01)
+        >>> best = jn.minimize(jn.problems.sphere(2), jn.swarm.SACPSO(), key=key, steps=100)
+        >>> bool(best.value < 0.01)
         True
     """
 
@@ -130,9 +131,12 @@ class SACPSO(PSO):
         positions, velocities = swarm.particles.x.T, swarm.particles.velocity.T
         x, velocity = positions[owners], velocities[owners]
 
-        concentration = jnp.mean(swarm.values <= best + self.tie * (average - best), dtype=x.dtype)
+        concentration = (swarm.values <= best + self.tie * (average - best)).astype(x.dtype).mean()
         noise = normal(noise_key, x.shape, x.dtype)
-        mutant = x + self.alpha * concentration * (state.upper - state.lower) * noise, velocity
+        mutant = (
+            x + self.alpha * concentration * (state.upper - state.lower)[None] * noise,
+            velocity,
+        )
 
         # A lone laggard would have only itself to mate with.
         mates = worst_first[
@@ -155,7 +159,7 @@ class SACPSO(PSO):
         sequence_key, owner_key = jax.random.split(key)
         count, width = len(swarm.values), state.upper - state.lower
         start = (state.x - state.lower) / jnp.where(width > 0, width, 1)
-        points = state.lower + width * logistic_sequence(start, count, sequence_key)
+        points = state.lower[None] + width[None] * logistic_sequence(start, count, sequence_key)
         owner = jax.random.randint(owner_key, (), 0, count, jnp.int32)
         velocity = jnp.broadcast_to(swarm.particles.velocity[:, owner], points.shape)
         return Proposal(points, velocity, jnp.full(count, owner))
@@ -186,7 +190,7 @@ def logistic_sequence(start: Array, count: int, key: PRNGKeyArray) -> Array:
 
 def _average(values: Values) -> Float[Array, ""]:
     finite = jnp.isfinite(values)
-    return jnp.where(finite, values, 0).sum() / jnp.maximum(finite.sum(), 1)
+    return jnp.where(finite, values, 0).sum() / jnp.maximum(finite.sum(dtype=values.dtype), 1)
 
 
 def _spread(values: Values) -> Float[Array, ""]:

@@ -216,3 +216,12 @@ def test_a_traced_controller_with_no_orbit_fails_its_run(build):
         return control.simulate(henon, controller, [0.1, 0.1], 50, record=False)
 
     assert jn.sweep(run, {"a": [1.3, 1.4]}).ok.tolist() == [False, True]
+
+
+def test_riccatis_recursion_is_run_until_it_converges():
+    matrix, effect = np.array([[1.0005, 0], [0, 0.5]]), np.array([[1.0], [1.0]])
+    slow = jn.maps.Map(lambda x, p: matrix @ x + effect[:, 0] * p, p=0.0)
+    law = jn.control.ogy(slow, "p", [0, 0], max_perturbation=1, effort=1e6)
+    cost = solve_discrete_are(matrix, effect, np.eye(2), 2e6)
+    expected = -(effect.T @ cost @ matrix) / (2e6 + effect.T @ cost @ effect)
+    np.testing.assert_allclose(law.gain, expected[0], rtol=1e-5, atol=1e-12)

@@ -128,3 +128,17 @@ def test_a_function_that_is_not_jax_gets_the_remedy(fn):
         with pytest.raises(jax.errors.JAXTypeError) as caught:
             call()
         assert "jnp.where for if" in str(caught.value)
+
+
+def test_an_edit_to_a_kernel_a_t_norm_or_a_problem_is_seen(key, monkeypatch):
+    class Bowl(jn.problems.Box):
+        def value(self, x):
+            return loss(x)
+
+    net = jn.rbf.RBF([[0.0]], 1.0, [1.0], kernel=lambda q: q + SETTINGS["target"])
+    tnorm = jn.fuzzy.Custom(lambda a, b: a * b / SETTINGS["target"])
+    memory, bowl = jn.fuzzy.Memory([[1]], [0], tnorm), Bowl(jnp.sum, [-5], 5)
+    for target in 1.0, 2.0:
+        monkeypatch.setitem(SETTINGS, "target", target)
+        assert (net.predict([0.0]), memory.recall([1])) == (target, 1 / target)
+        assert jn.minimize(bowl, key=key, steps=100).x == pytest.approx(target, abs=1e-3)

@@ -102,3 +102,24 @@ def test_bare_transformations_do_not_compile_again(transform, key, compilations)
     with compilations() as seen:
         transform(total)(GAINS + 1)
     assert not seen
+
+
+def test_a_map_with_an_argmax_works_under_jit():
+    def last(a):
+        def step(x):
+            return a * jnp.select([x > 2], [x[x.argmax()]], x[x.argmin()])
+
+        return jn.maps.trajectory(step, [1.0, 3.0], 2).state
+
+    assert jax.jit(last)(1.5).tolist() == [2.25, 6.75]
+
+
+def test_both_modes_differentiate_by_many_numbers(rng):
+    matrix = rng.normal(size=(25, 25)) / 5
+
+    def last(x):
+        return jn.maps.trajectory(lambda x: matrix @ x + 1e4 - 1e4, x, 3).state
+
+    for jacobian in jax.jacfwd, jax.jacrev:
+        found = jax.jit(jacobian(last))(jnp.ones(25))
+        np.testing.assert_allclose(found, np.linalg.matrix_power(matrix, 3), atol=2e-7)

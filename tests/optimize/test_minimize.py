@@ -61,3 +61,60 @@ def test_it_composes_with_jit_vmap_and_grad(key, either_precision):
     values, gradients = jax.jit(jax.vmap(jax.value_and_grad(lowest)))(heights)
     np.testing.assert_allclose(values, heights**2, atol=1e-5)
     np.testing.assert_allclose(gradients, 2 * heights, atol=1e-5)
+
+
+def test_evaluations_are_counted(key):
+    calls = []
+    problem = jn.problems.external(lambda x: calls.append(x) or x @ x, [-1, -1], 1)
+    found = jn.minimize(problem, jn.swarm.PSO(5), key=key, steps=7, restarts=3)
+    assert (found.steps, found.evaluations) == (7, len(calls))
+
+
+class Sorting(jn.problems.Problem):
+    """No network can spell this one."""
+
+    weights: jax.Array
+
+    def value(self, x):
+        return -self.weights[x] @ jnp.arange(len(x), dtype=float)
+
+    def default_method(self):
+        return Guess()
+
+    def local_search(self, x, steps, key):
+        def swap(step, x):
+            pair = step % (len(x) - 1) + jnp.arange(2)
+            swapped = x.at[pair].set(x[pair[::-1]])
+            return jnp.where(self.value(swapped) < self.value(x), swapped, x)
+
+        return jax.lax.fori_loop(0, steps, swap, x)
+
+
+class Guess(jn.problems.Method):
+    def system(self, problem, steps=None):
+        return Guessing(problem)
+
+
+class Guessing(jn.problems.Search):
+    problem: Sorting
+
+    def init(self, key):
+        return jax.random.permutation(key, len(self.problem.weights))
+
+    def step(self, x):
+        return x
+
+    def answer(self, x):
+        return x, self.level(x), jnp.asarray(True)
+
+    def level(self, x):
+        return self.problem.value(x)
+
+
+def test_a_problem_brings_its_own_method_and_local_search(key, rng):
+    problem = Sorting(rng.random(9))
+    found = jn.minimize(problem, key=key)
+    assert found.x.tolist() == np.argsort(problem.weights).tolist()
+    assert found.value < found.unpolished
+    with pytest.raises(ValueError, match="Euler needs an Encoding, not a Sorting"):
+        jn.minimize(problem, jn.hopfield.Euler(), key=key)

@@ -1,7 +1,8 @@
-"""Staying in float64 when `vmap` or `grad` arrives after the x64 context has closed.
+"""Rules for a `vmap` or `grad` that arrives late, after the work has been traced.
 
 That happens whenever a `jit` or a `scan` stands in between, as in every sweep. JAX then rebuilds
-each operation under the caller's flag, and a matrix product, among others, drops to float32.
+each operation in the caller's setting. With x64 off, a matrix product, among others, drops to
+float32. Along an explicit mesh's axis, JAX cannot batch an indexing or a loop.
 """
 
 import functools
@@ -14,43 +15,39 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, PyTree
 
+from jaxneuro.core.arrays import x64_enabled
 from jaxneuro.core.rules import Function, PartialJVP, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist_all
 from jaxneuro.execution.forms import split
+from jaxneuro.execution.meshes import gathered
 
 
-def kept_in_float64(compute: Callable[[], PyTree]) -> PyTree:
-    """Trace `compute()`, with rules that turn x64 on again."""
-    fn, captured = hoist_all(lambda: split(compute()))
-    arrays, outcome = _with_rules(fn)(*captured)
-    return outcome.filled(arrays)
+def with_late_rules(compute: Callable[[], PyTree]) -> PyTree:
+    """Trace `compute()`, with rules that restore today's x64 flag and gather a sharded batch.
 
+    A derivative by a few numbers is taken in forward mode.
+    """
+    (fn, captured), x64 = hoist_all(lambda: split(compute())), x64_enabled()
 
-def _trace_with_x64(compute: Callable[[], PyTree]) -> PyTree:
-    """For the work inside a derivative, which may be batched or differentiated in its turn."""
-    with jax.enable_x64(True):
-        return kept_in_float64(compute)
-
-
-def _with_rules(fn: Function) -> Function:
     def derivative(primals: tuple[Array, ...], tangents: tuple) -> tuple[PyTree, PyTree]:
-        with jax.enable_x64(True):
+        with jax.enable_x64(x64):
             partial = PartialJVP.of(fn, primals, tangents)
             if partial.is_few:
-                return partial.jvp_by_jacobian(_trace_with_x64)
-            outcome, push = _trace_with_x64(lambda: _linearised(partial))
+                return partial.jvp_by_jacobian(with_late_rules)
+            outcome, push = with_late_rules(lambda: _linearised(partial))
             residuals, structure = jax.tree.flatten(push)
 
             def apply(*inputs: Array) -> list[Array]:
                 push = jax.tree.unflatten(structure, inputs[: len(residuals)])
                 return push(*inputs[len(residuals) :])
 
-            changes = iter(_linear_p.bind(*residuals, *partial.direction, apply=apply))
+            changes = iter(_linear_p.bind(*residuals, *partial.direction, apply=apply, x64=x64))
             return outcome, jax.tree.map(
                 lambda x: next(changes) if _moves(x) else _still(x), outcome
             )
 
-    return with_derivative(_batched_in_float64(fn), derivative)
+    arrays, outcome = with_derivative(_with_batching(fn, x64), derivative)(*captured)
+    return outcome.filled(arrays)
 
 
 def _linearised(partial: PartialJVP) -> tuple[PyTree, Function]:
@@ -70,13 +67,13 @@ def _still(array: Array) -> np.ndarray:
     return np.zeros(array.shape, jax.dtypes.float0)
 
 
-def _batched_in_float64(fn: Function) -> Function:
+def _with_batching(fn: Function, x64: bool) -> Function:
     def batch(in_axes: list[int | None], *arrays: Array) -> PyTree:
-        with jax.enable_x64(True):
-            return _batched_in_float64(jax.vmap(fn, tuple(in_axes)))(*arrays)
+        with jax.enable_x64(x64):
+            return gathered(_with_batching(jax.vmap(fn, tuple(in_axes)), x64), in_axes, arrays)
 
     def call(*arrays: Array) -> PyTree:
-        with jax.enable_x64(True):
+        with jax.enable_x64(x64):
             return with_batching(fn, batch)(*arrays)
 
     return call
@@ -84,26 +81,33 @@ def _batched_in_float64(fn: Function) -> Function:
 
 # `apply(*inputs)`, linear in its tangents. JAX's own custom rules allow either forward mode or a
 # transpose of one's own, and this needs both.
-_linear_p = Primitive("linear_in_float64")
+_linear_p = Primitive("late_linear")
 _linear_p.multiple_results = True
 
 
-def _apply(*inputs: Array, apply: Function) -> list[Array]:
-    with jax.enable_x64(True):
+def _apply(*inputs: Array, apply: Function, x64: bool) -> list[Array]:
+    with jax.enable_x64(x64):
         return apply(*inputs)
 
 
-def _batch(inputs: Sequence[Array], axes: Sequence[int | None], apply: Function) -> tuple:
-    outputs = _linear_p.bind(*inputs, apply=jax.vmap(apply, tuple(axes)))
+def _batch(
+    inputs: Sequence[Array], axes: Sequence[int | None], apply: Function, x64: bool
+) -> tuple:
+    bind = functools.partial(_linear_p.bind, apply=jax.vmap(apply, tuple(axes)), x64=x64)
+    outputs = gathered(bind, axes, inputs)
     return outputs, [0] * len(outputs)
 
 
-def _differentiate(inputs: Sequence[Array], tangents: Sequence[Array], apply: Function) -> tuple:
-    with jax.enable_x64(True):
+def _differentiate(
+    inputs: Sequence[Array], tangents: Sequence[Array], apply: Function, x64: bool
+) -> tuple:
+    with jax.enable_x64(x64):
         return jax.jvp(apply, list(inputs), list(map(ad.instantiate_zeros, tangents)))
 
 
-def _transpose(cotangents: Sequence[Array], *inputs: Array, apply: Function) -> list[Array | None]:
+def _transpose(
+    cotangents: Sequence[Array], *inputs: Array, apply: Function, x64: bool
+) -> list[Array | None]:
     wanted = [x.aval for x in inputs if ad.is_undefined_primal(x)]  # type: ignore[attr-defined]
 
     def linear(*tangents: Array) -> list[Array]:
@@ -114,13 +118,14 @@ def _transpose(cotangents: Sequence[Array], *inputs: Array, apply: Function) -> 
         zeros = [ad.instantiate_zeros(ad.Zero(kind)) for kind in wanted]
         return jax.vjp(linear, *zeros)[1](list(map(ad.instantiate_zeros, cotangents)))
 
-    pulled = iter(_trace_with_x64(pull_back))
+    with jax.enable_x64(x64):
+        pulled = iter(with_late_rules(pull_back))
     return [next(pulled) if ad.is_undefined_primal(x) else None for x in inputs]
 
 
 _linear_p.def_impl(_apply)
 _linear_p.def_abstract_eval(
-    lambda *kinds, apply: jax.make_jaxpr(functools.partial(_apply, apply=apply))(*kinds).out_avals
+    lambda *kinds, **rules: jax.make_jaxpr(functools.partial(_apply, **rules))(*kinds).out_avals
 )
 mlir.register_lowering(_linear_p, mlir.lower_fun(_apply, multiple_results=True))
 batching.primitive_batchers[_linear_p] = _batch
