@@ -26,3 +26,16 @@ def no_figure_left_open():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Compiling takes most of a test's time, so the usual run leaves the longest to CI."""
+    if (
+        not os.environ.get("JAXNEURO_THOROUGH")
+        and config.args_source == config.ArgsSource.TESTPATHS
+    ):
+        long = [
+            x for x in items if x.get_closest_marker("long") or isinstance(x, pytest.DoctestItem)
+        ]
+        config.hook.pytest_deselected(items=long)
+        items[:] = [x for x in items if x not in long]

@@ -1,6 +1,7 @@
 """The `jaxneuro` command."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import jax
+import platformdirs
 
 import jaxneuro as jn
 
@@ -19,6 +21,8 @@ _IMAGE_KINDS = "/".join(_IMAGE_SUFFIXES)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     options = _parser().parse_args(arguments)
+    if not options.no_cache and not jax.config.values["jax_compilation_cache_dir"]:
+        _keep_compiled_code()
     try:
         options.command(options)
     except (OSError, ValueError) as error:
@@ -29,6 +33,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _keep_compiled_code() -> None:
+    """Most of a command's time is compiling, which JAX's cache spares the next one."""
+    folder = platformdirs.user_cache_path("jaxneuro") / "compiled"
+    with contextlib.suppress(OSError):  # a home that cannot be written only costs time
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 class _OneLineParser(argparse.ArgumentParser):
@@ -60,6 +73,9 @@ def _parser() -> argparse.ArgumentParser:
 
     for command in (reproduce, tsp):
         command.add_argument("--seed", type=_seed, default=0, help="default: 0")
+        command.add_argument(
+            "--no-cache", action="store_true", help="keep no compiled code in your cache folder"
+        )
     return parser
 
 

@@ -1,4 +1,7 @@
 import csv
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +12,28 @@ from jaxneuro.studies import STUDIES, sacpso_rbf
 from jaxneuro.studies.report import Report, Row
 
 SQUARE = "DIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 9 9\n3 0 9\n4 9 0"
+
+
+@pytest.fixture(autouse=True)
+def no_cache(monkeypatch):
+    """It is a setting of the whole process."""
+    monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the folder is named by XDG_CACHE_HOME")
+def test_a_second_command_finds_its_compiled_code(tmp_path):
+    (tmp_path / "square.tsp").write_text(SQUARE)
+    environment = {name: x for name, x in os.environ.items() if "CACHE" not in name}
+
+    def cached_after(*options):
+        command = [sys.executable, "-m", "jaxneuro", "tsp", tmp_path / "square.tsp", "--no-polish"]
+        env = environment | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+        subprocess.run([*command, *options], env=env, check=True, timeout=120)
+        return {path: path.stat().st_mtime for path in tmp_path.glob("cache/jaxneuro/*/*-cache")}
+
+    assert not cached_after("--no-cache")
+    first = cached_after()
+    assert first and cached_after() == first
 
 
 def solve(capsys, *arguments):

@@ -1,5 +1,6 @@
 """Activations: elementwise maps from a neuron's input `u` to its output `v`."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -49,6 +50,8 @@ class Fourier(Sigmoid):
         mu2: The sine's.
         alpha1: The cosine's amplitude.
         alpha2: The sine's.
+        alpha: Both amplitudes at once.
+        mu: Both frequencies at once.
 
     Example:
         >>> round(float(Fourier(alpha1=0.1)(0.0)), 6)
@@ -59,6 +62,16 @@ class Fourier(Sigmoid):
     mu2: Scalar = parameter(5.0)
     alpha1: Scalar = parameter(0.02)
     alpha2: Scalar = parameter(0.02)
+    _: dataclasses.KW_ONLY
+    alpha: dataclasses.InitVar[Scalar | None] = None
+    mu: dataclasses.InitVar[Scalar | None] = None
+
+    def __post_init__(self, alpha: Scalar | None, mu: Scalar | None) -> None:
+        for name, both in {"alpha": alpha, "mu": mu}.items():
+            for field in () if both is None else (f"{name}1", f"{name}2"):
+                if getattr(self, field) is not getattr(type(self), field):
+                    raise ValueError(f"{name} sets {field} too: pass only one of them.")
+                setattr(self, field, both)
 
     def __call__(self, u: ArrayLike) -> Float[Array, "*shape"]:
         u = jnp.asarray(as_real(u))

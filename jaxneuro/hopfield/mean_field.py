@@ -17,6 +17,7 @@ from jaxneuro.hopfield.activations import Activation, Sigmoid
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
 from jaxneuro.problems import TSP, Method, Problem, Quadratic
+from jaxneuro.problems.kinds import is_of_kind
 
 _NORMALISATIONS = 8  # of rows and columns, to a step
 _LOOP_PENALTY = 0.3, 4.0  # first and last
@@ -67,6 +68,9 @@ class MeanField(Method):
 
     def default_restarts(self, problem: Problem) -> int:
         return self.choose(problem, _RESTARTS)(problem)
+
+    def before_polish(self, problem: Problem) -> tuple[int, int]:
+        return (30, 2) if is_of_kind(problem, TSP) else super().before_polish(problem)
 
 
 class _Annealing(Network):

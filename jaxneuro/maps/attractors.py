@@ -28,7 +28,7 @@ def attractor_period(
         max_period: The longest period to look for.
         burn_in: Steps before the first verdict. An orbit that is not on a cycle by then is
             watched for twenty times as long (above 10,000, for 200,000 steps or twice as long),
-            and again, up to ten times, while it is undecided.
+            and again, up to ten times, while it is undecided. A torus takes three watches.
         dtype: The precision of the computation; the result has the caller's.
 
     Returns:

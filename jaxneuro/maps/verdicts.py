@@ -19,7 +19,7 @@ from jaxneuro.maps.watch import FIRST_MEASURED, STRETCHES, Evidence, watch
 
 # The logarithm of a tangent's growth over all the measured stretches:
 _LEAST_CHAOTIC, _MOST_REGULAR, _MOST_NEUTRAL = 10.0, 3.0, 0.1  # shear alone gives about 1.5
-_LASTING = 600.0  # Lyapunov times; chaos that has lasted fewer often turns out to be a transient
+_LASTING = 1400.0  # Lyapunov times; chaos that has lasted fewer often turns out to be a transient
 _REGULAR_LOOKS = 3  # weak chaos can cling to a torus for a whole look
 _MOST_LOOKS = 10
 _ERRORS = 4  # standard errors by which chaos stands clear of 0

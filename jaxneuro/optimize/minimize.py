@@ -53,11 +53,13 @@ def minimize(
     require_problem(problem)
     method = problem.default_method() if method is None else method
     require_method(method)
-    restarts = method.default_restarts(problem) if restarts is None else restarts
-    restarts = require_count("restarts", restarts, 1)
     usual, is_open = problem.polish_steps(bool(polish)), polish is None or polish is True
     enumerates = is_open and max_evaluations is None and problem.solutions_to_try
     polishing = 0 if enumerates else require_count("polish", usual if is_open else polish)
+    usual_steps, usual_restarts = method.default_steps(problem), method.default_restarts(problem)
+    if polishing and is_open:
+        usual_steps, usual_restarts = method.before_polish(problem)
+    restarts = require_count("restarts", usual_restarts if restarts is None else restarts, 1)
     if max_evaluations is not None:
         share = require_count("max_evaluations", max_evaluations) // restarts
         polishing = min(polishing, share // 4)
@@ -69,7 +71,7 @@ def minimize(
                 f"{per_step} a step: raise it, or use fewer restarts or particles."
             )
         steps = affordable if steps is None else min(steps, affordable)
-    steps = require_count("steps", method.default_steps(problem) if steps is None else steps)
+    steps = require_count("steps", usual_steps if steps is None else steps)
 
     def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
         job = RunsJob(Runs(problem, method, batchable(key), steps, history), polishing)

@@ -12,7 +12,7 @@ from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.driver import Run
 from jaxneuro.optimize import Solution
 from jaxneuro.plot.style import ACCENT, Style, colorbar, labelled, legend, trace_of
-from jaxneuro.problems import TSP, Box
+from jaxneuro.problems import TSP, Box, Cities
 
 
 def activation(
@@ -83,7 +83,7 @@ def landscape(
     return ax
 
 
-def tour(problem: TSP, order: Solution | ArrayLike, *, ax: Axes | None = None) -> Axes:
+def tour(problem: TSP | Cities, order: Solution | ArrayLike, *, ax: Axes | None = None) -> Axes:
     """A closed tour through the cities. Without coordinates, they are placed by distance.
 
     Args:
@@ -100,7 +100,7 @@ def tour(problem: TSP, order: Solution | ArrayLike, *, ax: Axes | None = None) -
     order = np.asarray(getattr(order, "x", order))
     length = float(problem.length(order))
     if problem.coordinates is None:
-        points = _placed_by_distance(np.asarray(problem.capped(0.5)))
+        points = _placed_by_distance(np.asarray(problem.capped(0.5)))  # type: ignore[union-attr]
         ax = labelled(ax, "x (estimated from the distances)", "y")
     else:
         points = np.asarray(problem.coordinates)

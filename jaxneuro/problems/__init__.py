@@ -16,12 +16,14 @@ from jaxneuro.problems.functions import (
 from jaxneuro.problems.method import Method, Search
 from jaxneuro.problems.problem import Encoding, Problem
 from jaxneuro.problems.quadratic import Quadratic, ising, max_cut, qubo
+from jaxneuro.problems.tours import Cities
 from jaxneuro.problems.tsp import TSP, ten_cities
 from jaxneuro.problems.tsplib import read_tour, read_tsplib
 
 __all__ = [
     "TSP",
     "Box",
+    "Cities",
     "Encoding",
     "Method",
     "Problem",

@@ -70,6 +70,10 @@ class Method(Module, Generic[Kind]):
         """Runs for `minimize` to choose from when the caller names no number."""
         return 16
 
+    def before_polish(self, problem: Kind) -> tuple[int, int]:
+        """The default steps and restarts if a local search follows, which may make up for fewer."""
+        return self.default_steps(problem), self.default_restarts(problem)
+
     def evaluations(self, problem: Kind) -> tuple[int, int]:
         """Evaluations of the objective, or of its gradient, in each step and at a run's end."""
         return 1, 2

@@ -1,213 +1,171 @@
-"""Iterated local search on a tour: 2-opt and Or-opt moves between near cities, with kicks.
-
-Every move cuts the tour after a city into a first stretch, a second, and the rest, and puts the
-second before the first. Reversing the second with an empty first is 2-opt; moving a stretch of
-any length, turned round or not, is Or-opt. With asymmetric distances nothing is turned round.
-"""
+"""Iterated local search on a tour: a random double bridge, then 3-opt until no move helps."""
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.control_flow import cond, each
-from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
+from jaxneuro.core.control_flow import each, scan, while_loop
+from jaxneuro.core.draws import fast_key, portable, uniform
 from jaxneuro.core.driver import drive
-from jaxneuro.core.numerics import argmin
-from jaxneuro.core.system import System
+from jaxneuro.core.kernels import kernel, read, write
+from jaxneuro.core.system import StepNumber, System
+from jaxneuro.problems.metrics import Metric
+from jaxneuro.problems.tour_moves import (
+    NONE,
+    Index,
+    Move,
+    Neighbourhood,
+    Ring,
+    places,
+    reversals,
+    swap,
+)
 
-_NEIGHBOURS = 8
-_LONGEST_KICK = 30  # cities to a stretch
-_TOLERANCE = 0.15  # a kick may lengthen the tour by about this many mean edges, and be kept
+NEIGHBOURS = 7
+_LONGEST_KICK = 50  # cities to a stretch
+_TOLERANCE = 0.3  # at first a kick may lengthen the tour by about this many mean edges
+_KICKS_TO_A_ROUND = 32
+_LOGGED = 1024  # reversals that can be undone
 
 Tour = Int[Array, " cities"]
 
 
 def improve_tours(
-    distances: Float[Array, "cities cities"],
+    metric: Metric,
     symmetric: bool | Bool[Array, ""],
     tours: Int[Array, "runs cities"],
-    steps: int,
+    kicks: int,
     keys: PRNGKeyArray,
-) -> Int[Array, "runs cities"]:
-    """A step looks for a move at one city or, when there is none left to look at, kicks."""
-    n = len(distances)
-    apart = jnp.where(jnp.eye(n, dtype=bool), jnp.inf, distances)
-    near = lax.top_k(-jnp.stack([apart, apart.T]), min(_NEIGHBOURS, n - 1))[1]
+) -> tuple[Int[Array, "runs cities"], Int[Array, " runs"]]:
+    """The best tour that each search finds, and the kicks that it took. The first is no kick."""
+    n, size = metric.cities, min(_KICKS_TO_A_ROUND, kicks)
+    near = Neighbourhood(metric, metric.nearest(min(NEIGHBOURS, n - 1)), jnp.asarray(symmetric))
+    search = _Search(near, size, kicks // size)
 
-    def polish(tour: Tour, key: PRNGKeyArray) -> Tour:
-        search = _Search(distances, near, portable(fast_key(key)), symmetric)
-        start = _Kept(tour, search.length(tour))
-        walk = _Walk(tour, _positions(tour), jnp.resize(tour, (2 * n + 64,)), jnp.int32(n))
-        end = drive(search, _State(walk, start, start, jnp.int32(0)), steps).state
-        return jnp.where(
-            search.length(end.walk.tour) < end.best.length, end.walk.tour, end.best.tour
+    def improve(tour: Tour, key: PRNGKeyArray) -> tuple[Tour, Index]:
+        positions = jnp.zeros_like(tour).at[tour].set(jnp.arange(n, dtype=jnp.int32))
+        pending, log = (
+            jnp.concatenate([tour] * 4 + [tour[:1]] * 12),
+            jnp.zeros(2 * _LOGGED, jnp.int32),
         )
+        walk = _Walk(Ring(tour, positions), pending, jnp.int32(n), log)
+        start = _State(walk, tour, search.length(tour), jnp.int32(0))
+        run = drive(search, start, search.rounds, key=portable(fast_key(key)))
+        return run.state.best, size * run.steps
 
-    return each(polish, tours, keys)
+    return each(improve, tours, keys)
 
 
 class _Walk(NamedTuple):
-    tour: Tour
-    positions: Tour
-    stack: Int[Array, " room"]  # cities still to look at
-    top: Int[Array, ""]
-
-
-class _Kept(NamedTuple):
-    tour: Tour
-    length: Float[Array, ""]
+    ring: Ring
+    pending: Int[Array, " room"]  # a stack of the cities still to look at
+    top: Index
+    log: Int[Array, " room"]  # the first position and the length of each reversal since the kick
 
 
 class _State(NamedTuple):
     walk: _Walk
-    base: _Kept  # the tour that kicks start from
-    best: _Kept
-    kicks: Int[Array, ""]
-
-
-class _Move(NamedTuple):
-    """Offsets count from `origin`, in the `direction` ±1: the stretches are [1, i) and [i, j)."""
-
-    origin: Array
-    direction: Array
-    i: Array
-    j: Array
-    turn_first: Array
-    turn_second: Array
+    best: Tour
+    shortest: Float[Array, ""]
+    idle: Index  # rounds since that fell
 
 
 class _Search(System):
-    distances: Float[Array, "cities cities"]
-    near: Int[Array, "2 cities neighbours"]  # going forwards, and backwards
-    key: PRNGKeyArray
-    symmetric: bool | Bool[Array, ""]
+    """A step is a round of kicks. It stops when half of its rounds in a row have found nothing."""
 
-    def step(self, state: _State) -> _State:
-        return cond(
-            state.walk.top > 0,
-            lambda: state._replace(walk=self._improve(state.walk)),
-            lambda: self._kick(state),
-        )
+    near: Neighbourhood
+    kicks: int
+    rounds: int
+    costly_step = True
+
+    def step(self, state: _State, step_number: StepNumber, key: PRNGKeyArray) -> _State:
+        n, dtype = len(state.best), state.shortest.dtype
+        where, *shares, luck = uniform(key, (5, self.kicks), dtype)
+        longest = min(_LONGEST_KICK, (n - 1) // 3)
+        lengths = [(share * longest).astype(jnp.int32) + 1 for share in shares]
+        warmth = _TOLERANCE * (1 - step_number.astype(dtype) / self.rounds)
+        allowances = -warmth * jnp.abs(state.shortest) / n * jnp.log1p(-luck)
+        # The kernel's running sum gathers rounding, so it starts afresh in each round.
+        excess = self.length(state.walk.ring.order) - state.shortest
+        draws = (where * n).astype(jnp.int32), *lengths, allowances
+        walk, tour = _kick_and_descend(self.near, state.walk, state.best, excess, draws)
+        length = self.length(tour)
+        kept = state.best, state.shortest, state.idle + 1
+        return _State(walk, *select(length < state.shortest, (tour, length, jnp.int32(0)), kept))
+
+    def length(self, tour: Tour) -> Float[Array, ""]:
+        """Summed by city, so that it is the same wherever the tour starts."""
+        following = jnp.zeros_like(tour).at[tour].set(jnp.roll(tour, -1))
+        cities = jnp.arange(len(tour), dtype=jnp.int32)
+        return jax.vmap(self.near.metric.between)(cities, following).sum()
+
+    def done(self, state: _State) -> Bool[Array, ""]:
+        return 2 * state.idle >= self.rounds
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return jnp.asarray(False)
 
-    def length(self, tour: Tour) -> Float[Array, ""]:
-        return _at(self.distances.ravel(), tour * len(tour) + jnp.roll(tour, -1)).sum()
 
-    def _kick(self, state: _State) -> _State:
-        n, now = len(state.walk.tour), _Kept(state.walk.tour, self.length(state.walk.tour))
-        where, first, second, luck = uniform(fold_in(self.key, state.kicks), (4,), jnp.float32)
-        allowance = (
-            -_TOLERANCE * jnp.abs(state.best.length) / n * jnp.log1p(-luck).astype(now.length.dtype)
-        )
-        base = select(now.length <= state.base.length + allowance, now, state.base)
-        longest = min(_LONGEST_KICK, (n - 1) // 2)
-        origin, a, b = (
-            (draw * size).astype(jnp.int32)
-            for draw, size in [(where, n), (first, longest), (second, longest)]
-        )
-        move = _Move(origin, jnp.int32(1), a + 2, a + b + 3, jnp.asarray(False), jnp.asarray(False))
-        walk = _apply(state.walk._replace(tour=base.tour), move)
-        return _State(
-            walk, base, select(now.length < state.best.length, now, state.best), state.kicks + 1
-        )
+@kernel
+def _kick_and_descend(
+    near: Neighbourhood, walk: _Walk, best: Tour, excess: Float[Array, ""], draws: tuple
+) -> tuple[_Walk, Tour]:
+    """`excess` is the walk's length above the best. A kick that costs too much is undone."""
 
-    def _improve(self, walk: _Walk) -> _Walk:
-        walk = walk._replace(top=walk.top - 1)
-        gain, move = self._best_move(walk, walk.stack[walk.top])
-        return cond(gain > 0, lambda: _apply(walk, move), lambda: walk)
+    def attempt(carry: tuple[_Walk, Tour, Array], draw: tuple) -> tuple[tuple, None]:
+        (walk, best, excess), (*kick, allowance) = carry, draw
+        walk, logged, gain = _descend(near, walk, *kick)
+        kept = (gain >= -allowance) | (logged > _LOGGED)
 
-    def _best_move(self, walk: _Walk, a: Array) -> tuple[Array, _Move]:
-        """Join `a` to a near city `c`, both ways round. Axes: direction, `c`, the third cut."""
-        n, origin = len(walk.tour), walk.positions[a]
-        way = np.arange(2, dtype=np.int32)[:, None, None]
-        direction = 1 - 2 * way
+        def undo(carry: tuple[Ring, Index]) -> tuple[Ring, Index]:
+            ring, count = carry[0], carry[1] - 1
+            return ring.reversed(read(walk.log, 2 * count), read(walk.log, 2 * count + 1)), count
 
-        def city(offset: Array) -> Array:
-            return _at(walk.tour, _wrapped(origin + direction * offset, n))
+        ring, _ = while_loop(lambda x: x[1] > 0, undo, (walk.ring, jnp.where(kept, 0, logged)))
+        excess -= jnp.where(kept, gain, 0)
 
-        def offset(of: Array) -> Array:
-            return _wrapped(direction * (_at(walk.positions, of) - origin), n)
+        def copy(carry: tuple[Tour, Index]) -> tuple[Tour, Index]:
+            return write(carry[0], carry[1], read(ring.order, carry[1])), carry[1] + 1
 
-        def d(x: Array, y: Array) -> Array:
-            return _at(
-                self.distances.ravel(),
-                x * n + y if self.symmetric is True else jnp.where(way, y * n + x, x * n + y),
-            )
+        start = best, jnp.where(excess < 0, jnp.int32(0), len(best))
+        best, _ = while_loop(lambda x: x[1] < len(best), copy, start)
+        return (walk._replace(ring=ring), best, jnp.maximum(excess, 0)), None
 
-        def near(to: Array, slot: np.ndarray) -> Array:
-            return _at(self.near.ravel(), (way * n + to) * len(slots) + slot)
-
-        slots = np.arange(self.near.shape[2], dtype=np.int32)
-        after, c = city(jnp.int32(1)), near(a, slots[None, :, None])
-        i = offset(c)
-        b, removed = city(i - 1), d(a, after)
-        opened = removed - d(a, c)
-
-        # The first stretch runs from `after` to `b`; its far end, as it is put back, meets `f`.
-        turned = np.repeat([False] if self.symmetric is False else [False, True], len(slots))
-        ways = turned[None, None]
-        leading, trailing = jnp.where(ways, b, after), jnp.where(ways, after, b)
-        f = near(trailing, np.resize(slots, ways.shape))
-        j = jnp.where(f == a, n, offset(f))
-        e = city(j - 1)
-        closed = d(b, c) + d(e, f) - d(e, leading) - d(trailing, f)
-        gains = jnp.where((i > 1) & (j > i), opened + closed, -jnp.inf)
-        if self.symmetric is not False:
-            beyond = city(i + 1)
-            gains = jnp.concatenate([gains, opened + d(c, beyond) - d(after, beyond)], axis=2)
-            gains = jnp.where(
-                self.symmetric | ~np.append(turned, True)[None, None], gains, -jnp.inf
-            )
-        best = argmin(-gains.ravel())
-        w, k, slot = jnp.unravel_index(best, gains.shape)
-        two_opt, cut = slot == len(turned), i[w, k, 0]
-        move = _Move(
-            origin,
-            1 - 2 * w,
-            jnp.where(two_opt, 1, cut),
-            jnp.where(two_opt, cut + 1, j[w, k, jnp.minimum(slot, len(turned) - 1)]),
-            slot >= len(slots),
-            two_opt,
-        )
-        rounding = (
-            16 * jnp.finfo(gains.dtype).eps * (jnp.abs(removed).max() + jnp.abs(opened).max())
-        )
-        return gains.max() - rounding, move
+    return scan(attempt, (walk, best, excess), draws)[0][:2]
 
 
-def _apply(walk: _Walk, move: _Move) -> _Walk:
-    """Rebuild the tour, and stack the cities at the cuts."""
-    n, (origin, direction, i, j, turn_first, turn_second) = len(walk.tour), move
-    new, second = jnp.arange(n, dtype=jnp.int32), j - i
-    from_second = jnp.where(turn_second, j - new, i + new - 1)
-    from_first = jnp.where(turn_first, j - new, new - second)
-    old = jnp.where((new == 0) | (new >= j), new, jnp.where(new <= second, from_second, from_first))
-    # The new tour starts at `origin`; going backwards, it is filled backwards.
-    tour = _at(walk.tour, _wrapped(origin + direction * old, n))
-    tour = jnp.where(direction > 0, tour, tour[::-1])
-    cuts = jnp.stack([jnp.int32(0), jnp.int32(1), i - 1, i, j - 1, j]).astype(jnp.int32)
-    ends = _at(walk.tour, _wrapped(origin + direction * cuts, n))
-    top = jnp.minimum(walk.top, len(walk.stack) - len(ends))
-    return _Walk(
-        tour, _positions(tour), lax.dynamic_update_slice(walk.stack, ends, [top]), top + len(ends)
-    )
+def _descend(
+    near: Neighbourhood, walk: _Walk, origin: Index, first: Index, second: Index, third: Index
+) -> tuple[_Walk, Index, Float[Array, ""]]:
+    """A double bridge as two swaps, and then moves at each city that one has touched."""
 
+    def advance(carry: tuple[_Walk, Index, Array, Index]) -> tuple[_Walk, Index, Array, Index]:
+        (ring, pending, top, log), logged, gain, swaps = carry
+        lengths = select(swaps == 2, (first, second), (first + second, third))
+        top -= jnp.int32(swaps == 0)
+        found = near.improving_move(ring, read(pending, top), swaps == 0)
+        move = select(swaps == 0, found, swap(ring, origin, *lengths))
+        # The move's cities are stacked to be looked at again, and are read from there.
+        base = jnp.minimum(top, len(pending) - 6)
+        pending = write(pending, base, jnp.stack(move[2:]))
+        move = Move(*move[:2], *(read(pending, base + i) for i in range(6)))
 
-def _positions(tour: Tour) -> Tour:
-    places = jnp.arange(len(tour), dtype=jnp.int32)
-    return jnp.zeros_like(tour).at[tour].set(places, unique_indices=True, mode="promise_in_bounds")
+        def reverse(carry: tuple[Ring, Array, Index]) -> tuple[Ring, Array, Index]:
+            ring, log, count = carry
+            cities = (read(pending, base + place) for place in places(move.kind, count))
+            entry = 2 * jnp.minimum(logged + count, _LOGGED - 1)
+            log = write(log, entry, jnp.stack(near.stretch(ring, *cities)))
+            return ring.reversed(read(log, entry), read(log, entry + 1)), log, count + 1
 
+        count, made = reversals(move.kind), move.kind != NONE
+        ring, log, _ = while_loop(lambda x: x[2] < count, reverse, (ring, log, jnp.int32(0)))
+        walk = _Walk(ring, pending, jnp.where(made, base + 6, top), log)
+        gain += jnp.where(made, near.gain(move), 0)
+        return walk, logged + count, gain, jnp.maximum(swaps - 1, 0)
 
-def _wrapped(index: Array | np.ndarray, n: int) -> Array:
-    """Modulo `n`, for an index that is at most one turn out."""
-    return jnp.where(index < 0, index + n, jnp.where(index >= n, index - n, index))
-
-
-def _at(array: Array, indices: Array) -> Array:
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    swaps = jnp.where((walk.top > 0) | (len(walk.ring.order) < 4), 0, jnp.int32(2))
+    start = walk, jnp.int32(0), jnp.zeros_like(near.metric.between(origin, origin)), swaps
+    return while_loop(lambda x: (x[0].top > 0) | (x[3] > 0), advance, start)[:3]

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 from scipy.spatial.distance import cdist, pdist
 
 from jaxneuro.core.arrays import (
@@ -19,12 +19,19 @@ from jaxneuro.core.arrays import (
     float_dtype,
     is_traced,
 )
-from jaxneuro.core.checks import require_finite, require_memory, require_scalars
+from jaxneuro.core.checks import require_finite, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import matmul, safe_sqrt
 from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
-from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
-from jaxneuro.problems.tour_search import improve_tours
+from jaxneuro.problems.metrics import Metric, Table
+from jaxneuro.problems.problem import in_float64_if, outgrows_float32
+from jaxneuro.problems.tours import (
+    MOST_IN_A_MATRIX,
+    Cities,
+    Tour,
+    require_matrix_fits,
+    total_if_a_tour,
+)
 
 _TEN_CITIES = (
     (0.4, 0.4439),
@@ -41,7 +48,7 @@ _TEN_CITIES = (
 _TEN_CITIES_MEAN_DISTANCE = float(pdist(_TEN_CITIES).mean())
 
 
-class TSP(Problem):
+class TSP(Tour):
     """Find the shortest closed tour. A tour is an order of the cities, numbered from 0.
 
     With `V[x, i]` for city `x` at position `i`, the network's energy is
@@ -74,7 +81,6 @@ class TSP(Problem):
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     symmetric: bool | None = eqx.field(static=True, repr=False)  # `None` if it was traced
     takes_lanes: ClassVar[bool] = True
-    polish_branches: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -111,7 +117,7 @@ class TSP(Problem):
         self.needs_float64 = self.lost_in_float32 or whole_and_long
 
     @classmethod
-    def from_coordinates(cls, coordinates: ArrayLike, **penalties: Scalar) -> "TSP":
+    def from_coordinates(cls, coordinates: ArrayLike, **penalties: Scalar) -> "TSP | Cities":
         """Cities at these points, one to a row, with Euclidean distances.
 
         Args:
@@ -119,13 +125,15 @@ class TSP(Problem):
             penalties: `A`, `B` and `D`.
 
         Returns:
-            The problem.
+            The problem. For more than 3,000 cities and no penalties it is `Cities`.
 
         Example:
             >>> float(jn.problems.TSP.from_coordinates([[0, 0], [3, 0], [3, 4]]).length([0, 1, 2]))
             12.0
         """
         points = _as_points(coordinates)
+        if len(points) > MOST_IN_A_MATRIX and not (penalties or is_traced(points)):
+            return Cities(points)
         require_matrix_fits(len(points))
         if is_traced(points):
             distances = safe_sqrt(jnp.sum((points[:, None] - points[None]) ** 2, axis=-1))
@@ -154,24 +162,6 @@ class TSP(Problem):
             return self.distances
         xp = np if isinstance(self.distances, np.ndarray) else jnp
         return xp.minimum(self.distances, times * self.ceiling)
-
-    def length(self, tour: ArrayLike) -> Float[Array, "*tours"]:
-        """The length of a tour, or of each along the last axis; exact for whole distances.
-
-        An order that is no tour is refused or, if it is traced, given an infinite length.
-        """
-        tour = tour if isinstance(tour, jax.Array) else np.asarray(tour)
-        if tour.shape[-1:] != (self.cities,) or not jnp.issubdtype(tour.dtype, jnp.integer):
-            raise ValueError(
-                f"tour must hold {self.cities} integers, not {tour.dtype} of shape {tour.shape}: "
-                "list each city once, without returning to the first."
-            )
-        if not is_traced(tour) and np.any(np.sort(tour) != np.arange(self.cities)):
-            raise ValueError(
-                f"tour must name each city from 0 to {self.cities - 1} exactly once. "
-                "If yours are numbered from 1, subtract 1."
-            )
-        return self.value(tour)
 
     def value(self, x: ArrayLike) -> Float[Array, "*tours"]:
         """The length of the tour `x`; infinite if it is no tour."""
@@ -232,21 +222,16 @@ class TSP(Problem):
     def self_weights(self) -> Float[Array, ""]:
         return -jnp.add(self.A, self.B)
 
+    def metric(self) -> tuple[Metric, bool | Bool[Array, ""]]:
+        # One forbidden edge then outweighs any tour without.
+        distances = jnp.asarray(self.capped(self.cities), self.dtype)
+        return Table(distances), is_symmetric(
+            distances
+        ) if self.symmetric is None else self.symmetric
+
     def polish_steps(self, requested: bool) -> int:
-        return min(60 * self.cities**2, 3000 * self.cities)
-
-    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " cities"]:
-        """Return the best tour of an iterated search by 2-opt and Or-opt moves."""
-        return self.polish(x[None], steps, key[None]).x[0]
-
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
-        taken = jnp.full(len(xs), steps * (self.cities >= 3), jnp.int32)
-        if self.cities >= 3:
-            # One forbidden edge then outweighs any tour without.
-            distances = lax.stop_gradient(jnp.asarray(self.capped(self.cities), self.dtype))
-            symmetric = is_symmetric(distances) if self.symmetric is None else self.symmetric
-            xs = improve_tours(distances, symmetric, xs, steps, keys)
-        return Polished(xs, self.value(xs), taken)
+        # Without reversals a descent is quicker, and gains less.
+        return super().polish_steps(requested) * (6 if self.symmetric is False else 1)
 
 
 def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:
@@ -264,13 +249,7 @@ def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:
         >>> jn.problems.ten_cities().cities
         10
     """
-    return TSP.from_coordinates(_TEN_CITIES, A=A, B=B, D=D)
-
-
-def require_matrix_fits(cities: int) -> None:
-    """Refuse a problem whose distances, with the copies made in building them, cannot be held."""
-    what = f"Building the distances between {cities:,} cities"
-    require_memory(what, 3 * 8 * cities**2, "use fewer cities, or a solver without a matrix (LKH)")
+    return TSP.from_coordinates(_TEN_CITIES, A=A, B=B, D=D)  # type: ignore[return-value]
 
 
 def _as_points(coordinates: ArrayLike) -> Array:
@@ -284,6 +263,4 @@ def _as_points(coordinates: ArrayLike) -> Array:
 
 @jax.jit
 def _length(distances: Array, tour: Array) -> Array:
-    cities = jnp.broadcast_to(jnp.arange(tour.shape[-1], dtype=tour.dtype), tour.shape)
-    is_tour = jnp.all(jnp.sort(tour) == cities, axis=-1)
-    return jnp.where(is_tour, distances[tour, jnp.roll(tour, -1, axis=-1)].sum(axis=-1), jnp.inf)
+    return total_if_a_tour(tour, distances[tour, jnp.roll(tour, -1, axis=-1)])

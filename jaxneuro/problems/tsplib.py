@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxneuro.core.arrays import Scalar
-from jaxneuro.problems.tsp import TSP, require_matrix_fits
+from jaxneuro.problems.tours import MOST_IN_A_MATRIX, Cities, require_matrix_fits
+from jaxneuro.problems.tsp import TSP
 from jaxneuro.problems.tsplib_metrics import METRICS, degrees
 
 _KEYS = {
@@ -32,9 +33,10 @@ _TRIANGLES: dict[str, tuple[Callable, int]] = {
     "LOWER_DIAG_ROW": (np.tril_indices, 0),
     "UPPER_DIAG_COL": (np.tril_indices, 0),
 }
+_ROUNDED = {"EUC_2D": "nearest", "EUC_3D": "nearest", "CEIL_2D": "up"}
 
 
-def read_tsplib(path: str | os.PathLike[str], **penalties: Scalar) -> TSP:
+def read_tsplib(path: str | os.PathLike[str], **penalties: Scalar) -> TSP | Cities:
     """Read a symmetric or asymmetric TSPLIB instance.
 
     Args:
@@ -42,15 +44,18 @@ def read_tsplib(path: str | os.PathLike[str], **penalties: Scalar) -> TSP:
         penalties: `TSP`'s `A`, `B` and `D`.
 
     Returns:
-        The `TSP`. The file's city 1 is city 0 there.
+        The `TSP`, or `Cities` for over 3,000 Euclidean ones. The file's city 1 is city 0 there.
     """
     file = _parse(Path(path))
     kind = file.word("TYPE", default="TSP")
     if kind not in ("TSP", "ATSP"):
         raise file.error(f"TYPE is {kind}, but only TSP and ATSP files hold such a problem", "TYPE")
     cities = file.dimension()
-    require_matrix_fits(cities)
     metric = file.word("EDGE_WEIGHT_TYPE")
+    if cities > MOST_IN_A_MATRIX and metric in _ROUNDED and not penalties:
+        axes = METRICS[metric][0]
+        return Cities(_points(file, "NODE_COORD_SECTION", cities, axes), _ROUNDED[metric])  # type: ignore[arg-type]
+    require_matrix_fits(cities)
     points = None
     if metric == "EXPLICIT":
         distances = _explicit_distances(file, cities)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from matplotlib.figure import Figure
 
 import jaxneuro as jn
 from jaxneuro import control, maps, plot
+from jaxneuro.plot.style import Figure
 from jaxneuro.studies.report import Report, Row, numbers
 
 HENON = maps.OGYHenon(a=1.4, b=0.3)

@@ -3,11 +3,11 @@
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
-from matplotlib.figure import Figure
 
 import jaxneuro as jn
 from jaxneuro import plot
 from jaxneuro.hopfield import Euler, Fourier, Sigmoid
+from jaxneuro.plot.style import Figure
 from jaxneuro.studies.report import LOST, Report, Row, numbers, rate
 
 RUNS = 2000

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from matplotlib.figure import Figure
 from scipy.stats import binomtest
 
 from jaxneuro.core.files import atomically
+from jaxneuro.plot.style import Figure
 
 _PNG_HEADER = 24  # bytes, which end with the width and the height
 LOST = "lost"  # the papers' tables did not survive in the copies that we have

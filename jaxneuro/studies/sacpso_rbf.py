@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from scipy.stats import mannwhitneyu
 
 import jaxneuro as jn
 from jaxneuro import plot, problems, rbf
+from jaxneuro.plot.style import Axes, Figure
 from jaxneuro.studies.report import Report, Row
 from jaxneuro.swarm import PSO, SACPSO
 

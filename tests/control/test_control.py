@@ -21,7 +21,7 @@ def mean_capture(system, controller, steps, x0=(0.1, 0.1), count=1000):
     """Also checks that no orbit is lost, and that each ends on the target."""
     runs = simulate(system, controller, starts(system, x0, count), steps, record=False)
     assert runs.ok.all()
-    offsets = np.reshape(runs.state, (count, 1, -1)) - controller.target
+    offsets = np.reshape(runs.state, (count, 1, -1)) - np.asarray(controller.target)
     assert np.abs(offsets).max(axis=2).min(axis=1).max() < 1e-6
     return float(runs.capture_time.mean())
 
@@ -41,13 +41,14 @@ def test_the_loop_and_its_measures_are_the_plain_ones(x64):
     run = simulate(HENON, controller, [0.85, 0.9], 60, start=2)
     x, states, pushes = np.array([0.85, 0.9]), [], []
     for step in range(60):
-        p = controller.gain @ (x - controller.target[0])
+        p = controller.gain @ (x - np.asarray(controller.target)[0])
         pushes.append(p if abs(p) <= 0.3 and step >= 2 else 0)
         states.append(x := np.array([1.4 + pushes[-1] - x[0] ** 2 + 0.3 * x[1], x[0]]))
     np.testing.assert_allclose(run.states, states, atol=1e-9)
     np.testing.assert_allclose(run.perturbations, pushes, atol=1e-9)
     assert (
-        run.capture_time == np.flatnonzero(np.linalg.norm(np.array(states) - A, axis=1) > 1e-3)[-1]
+        float(run.capture_time)
+        == np.flatnonzero(np.linalg.norm(np.array(states) - A, axis=1) > 1e-3)[-1]
     )
     assert run.effort == pytest.approx(np.square(pushes).sum())
 
@@ -180,7 +181,7 @@ def test_control_from_a_noisy_recording(shift, key, rng):
     controller = control.from_data(states, pushes, "a", max_perturbation=0.05)
     np.testing.assert_allclose(controller.gain, [1.92, -0.3], atol=0.15)
     run = simulate(HENON, controller, [0.1, 0.1], 4000, measurement_noise=1e-3, key=key)
-    assert 1e-4 < np.abs(run.states[-1000:] - np.array(A)).max() < 0.015
+    assert 1e-4 < np.abs(np.asarray(run.states[-1000:]) - A).max() < 0.015
 
 
 @pytest.mark.parametrize(

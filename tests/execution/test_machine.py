@@ -33,7 +33,9 @@ def test_a_containers_limits_count(groups, tmp_path, monkeypatch):
     for too_large in (
         lambda: jn.maps.basins(jn.maps.Henon(), side, side),
         lambda: jn.problems.max_cut([(0, 10**9)]),
-        lambda: jn.problems.TSP.from_coordinates(np.zeros((20_000, 2))),
+        lambda: (
+            jn.problems.TSP.from_coordinates(np.random.default_rng(0).random((20_000, 2))).distances
+        ),
     ):
         with pytest.raises(ValueError, match=r"over the limit of 0\.5 GB"):
             too_large()

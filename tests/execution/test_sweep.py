@@ -6,7 +6,7 @@ import pytest
 
 import jaxneuro as jn
 
-A, B = np.linspace(0, 1, 7), np.arange(1, 6)
+A, B = np.linspace(0, 1, 7), np.arange(1.0, 6)
 
 
 @pytest.mark.parametrize("chunk_size", [None, 1, 4, 1000])
@@ -115,7 +115,7 @@ def test_values_that_float32_would_merge_stay_distinct(values):
 
 
 def test_whole_timestamps_stay_distinct():
-    found = jn.sweep(lambda t: t - 1.7e9, {"t": 1_700_000_000 + np.arange(3)})
+    found = jn.sweep(lambda t: t.astype(float) - 1.7e9, {"t": 1_700_000_000 + np.arange(3)})
     assert found.values.tolist() == [0, 1, 2]
 
 

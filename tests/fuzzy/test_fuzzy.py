@@ -80,7 +80,8 @@ def test_no_weight_or_threshold_can_be_raised(tnorm, rng, x64):
 def test_the_bound_is_never_passed(name, dual, rng, x64):
     def ratio(patterns, signs):
         memory, other = (
-            store(p, TNORMS[name], dual=dual) for p in (patterns, patterns + 0.01 * signs)
+            store(p, TNORMS[name], dual=dual)
+            for p in (patterns, patterns + 0.01 * signs.astype(float))
         )
         corners = jnp.concatenate([jnp.eye(3), 1 - jnp.eye(3)])
         return fuzzy.output_change(memory, other, corners) / fuzzy.perturbation_bound(memory, 0.01)

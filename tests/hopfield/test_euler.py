@@ -129,3 +129,12 @@ def test_parameters_of_any_spelling_get_gradients():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_number_sets_both_ripples():
+    Fourier, u = jn.hopfield.Fourier, np.linspace(-2, 2, 9)
+    np.testing.assert_array_equal(Fourier(alpha=0.1, mu=3)(u), Fourier(1, 3, 3, 0.1, 0.1)(u))
+    slope = jax.grad(lambda alpha: Fourier(alpha=alpha, mu=3)(1.0))(0.1)
+    assert slope == pytest.approx(np.cos(3) + np.sin(3), abs=1e-6)
+    with pytest.raises(ValueError, match="only one"):
+        Fourier(mu=3, mu2=5)

@@ -44,8 +44,8 @@ def test_the_papers_fixed_points(key):
     np.testing.assert_allclose(a.multipliers, [-1.923739, 0.155946], atol=1e-6)
     np.testing.assert_allclose(b.multipliers, [3.259822, -0.092030], atol=1e-6)
     assert (a.kind, b.kind, a.unstable) == ("saddle", "saddle", 1)
-    pushed = OGYHenon().jacobian(a.points[0]) @ a.eigenvectors
-    np.testing.assert_allclose(pushed, a.eigenvectors * a.multipliers, atol=1e-6)
+    pushed = np.asarray(OGYHenon().jacobian(a.points[0])) @ np.asarray(a.eigenvectors)
+    np.testing.assert_allclose(pushed, a.eigenvectors * a.multipliers[None], atol=1e-6)
 
 
 def test_kinds():

@@ -26,7 +26,7 @@ def test_small_tours_reach_the_brute_force_optimum(cities, symmetric, rng, key):
 def test_points_on_a_circle_are_untangled(rng, key):
     angles = 2 * np.pi * rng.permutation(150) / 150
     found = from_random_start(
-        TSP.from_coordinates(np.c_[np.cos(angles), np.sin(angles)]), key, polish=5000
+        TSP.from_coordinates(np.c_[np.cos(angles), np.sin(angles)]), key, polish=100
     )
     assert found.value == pytest.approx(300 * np.sin(np.pi / 150), rel=1e-5)
     assert found.unpolished > 10 * found.value
@@ -50,7 +50,7 @@ def test_no_single_flip_helps_afterwards(rng, key):
     problem = jn.problems.Quadratic(rng.integers(-9, 10, (80, 80)), rng.integers(-9, 10, 80))
     found = from_random_start(problem, key)
     assert (
-        problem.value(found.x ^ np.eye(80, dtype=int)).min()
+        problem.value(np.asarray(found.x) ^ np.eye(80, dtype=int)).min()
         >= found.value
         == problem.value(found.x)
     )
@@ -64,3 +64,36 @@ def test_gset(name, best, data, key):
         -jn.minimize(jn.problems.max_cut(table[:, :2] - 1, table[:, 2]), key=key).value
         > 0.996 * best
     )
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_one_descent_leaves_no_exchange_of_two_stretches_or_reversal(symmetric, rng, key):
+    def rearranged(tour):
+        for i, j, k in itertools.combinations(range(len(tour) + 1), 3):
+            first, second = tour[i:j], tour[j:k]
+            yield [*tour[:i], *second, *first, *tour[k:]]
+            if symmetric:
+                yield [*tour[:i], *first[::-1], *second, *tour[k:]]
+                yield [*tour[:i], *first[::-1], *second[::-1], *tour[k:]]
+
+    descend = jax.jit(lambda problem, tour: problem.local_search(tour, 1, key))
+    for d in rng.integers(1, 100, (20, 8, 8)):  # every other city is then a neighbour
+        problem, tour = TSP(d + d.T if symmetric else d), rng.permutation(8).astype(np.int32)
+        for _ in range(4):  # a descent looks again only at the cities that a move touched
+            tour = np.asarray(descend(problem, tour))
+        assert problem.length(tour) <= problem.length(np.array(list(rearranged(tour)))).min()
+
+
+def test_a_grid_too_large_for_a_matrix(key, rng, tmp_path):
+    points = rng.permutation(np.mgrid[:56, :56].reshape(2, -1).T) * 10 + 10**7
+    rows = "\n".join(f"{i} {x} {y}" for i, (x, y) in enumerate(points, 1))
+    head = f"DIMENSION: {len(points)}\nEDGE_WEIGHT_TYPE: CEIL_2D\nNODE_COORD_SECTION\n"
+    (tmp_path / "grid.tsp").write_text(head + rows)
+    plain, rounded = TSP.from_coordinates(points), jn.problems.read_tsplib(tmp_path / "grid.tsp")
+    for problem, measure in (plain, np.asarray), (rounded, np.ceil):
+        found = jn.minimize(problem, key=key, polish=2000)
+        edges = np.linalg.norm(points[found.x] - points[np.roll(found.x, 1)], axis=1)
+        assert sorted(found.x.tolist()) == list(range(len(points)))
+        assert found.value == pytest.approx(measure(edges).sum(), rel=1e-6)
+        assert found.value < 1.02 * 10 * len(points) < found.unpolished < 1.5 * found.value
+    assert rounded.distances[0, 1] == np.ceil(np.linalg.norm(points[0] - points[1]))

@@ -1,0 +1,135 @@
+"""What all tour problems share, and tours too large for a matrix of distances."""
+
+import abc
+from typing import ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from jaxneuro.core.arrays import ArrayLike, cast, float_dtype, is_traced
+from jaxneuro.core.checks import require_memory
+from jaxneuro.problems.metrics import ROUNDINGS, Euclidean, Metric
+from jaxneuro.problems.problem import Polished, Problem, in_float64_if
+from jaxneuro.problems.tour_search import NEIGHBOURS, improve_tours
+
+MOST_IN_A_MATRIX = 3000
+"""Cities given by their coordinates; a network would take many minutes for more."""
+
+_MOST_KICKS = 40_000
+
+
+class Tour(Problem):
+    """Find the shortest closed tour. A tour is an order of the cities, numbered from 0."""
+
+    polish_branches: ClassVar[bool] = True
+
+    @property
+    @abc.abstractmethod
+    def cities(self) -> int:
+        """The number of cities."""
+
+    @abc.abstractmethod
+    def metric(self) -> tuple[Metric, bool | Bool[Array, ""]]:
+        """Return the distances as a local search reads them, and whether they are symmetric."""
+
+    def length(self, tour: ArrayLike) -> Float[Array, "*tours"]:
+        """The length of a tour, or of each along the last axis; exact for whole distances.
+
+        An order that is no tour is refused or, if it is traced, given an infinite length.
+        """
+        order = tour if isinstance(tour, jax.Array) else np.asarray(tour)
+        if order.shape[-1:] != (self.cities,) or not jnp.issubdtype(order.dtype, jnp.integer):
+            raise ValueError(
+                f"tour must hold {self.cities} integers, not {order.dtype} of shape {order.shape}: "
+                "list each city once, without returning to the first."
+            )
+        if not is_traced(order) and np.any(np.sort(order) != np.arange(self.cities)):
+            raise ValueError(
+                f"tour must name each city from 0 to {self.cities - 1} exactly once. "
+                "If yours are numbered from 1, subtract 1."
+            )
+        return self.value(order)
+
+    def polish_steps(self, requested: bool) -> int:
+        return min(max(self.cities**2 // 8, 64), 15 * self.cities + 64, _MOST_KICKS)
+
+    def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " cities"]:
+        """Return the best tour from so many random kicks, each followed by 3-opt."""
+        return self.polish(x[None], steps, key[None]).x[0]
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        taken = jnp.zeros(len(xs), jnp.int32)
+        if self.cities >= 3:
+            metric, symmetric = self.metric()
+            xs, taken = improve_tours(lax.stop_gradient(metric), symmetric, xs, steps, keys)
+        return Polished(xs, self.value(xs), taken)
+
+
+class Cities(Tour):
+    """A tour of many points, which keeps each one's neighbours in place of all the distances.
+
+    `TSP.from_coordinates` and `read_tsplib` build it for more than 3,000 cities. No network can
+    take it; `TSP(problem.distances)` is the same problem as a matrix.
+
+    Attributes:
+        coordinates: A row for each city.
+    """
+
+    coordinates: Float[Array, "cities axes"]
+    centred: Euclidean = eqx.field(repr=False)
+    needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
+
+    def __init__(self, coordinates: Array, rounding: str | None = None) -> None:
+        points = np.asarray(coordinates)
+        offsets = points - points[0]  # which float32 holds better, far from 0
+        found = KDTree(offsets).query(offsets, NEIGHBOURS + 1)[1].astype(np.int32)
+        # Among duplicates a city need not come first in its own list, or at all.
+        last_if_own = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")
+        near = np.take_along_axis(found, last_if_own[:, :NEIGHBOURS], axis=1)
+        self.coordinates, self.needs_float64 = coordinates, rounding is not None
+        self.centred = Euclidean(offsets, near, rounding)  # type: ignore[arg-type]
+
+    @property
+    def cities(self) -> int:
+        return len(self.coordinates)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_dtype(self.coordinates)
+
+    @property
+    def distances(self) -> np.ndarray:
+        """The whole matrix, computed when it is asked for."""
+        require_matrix_fits(self.cities)
+        return ROUNDINGS[self.centred.rounding](np, cdist(self.coordinates, self.coordinates))
+
+    def metric(self) -> tuple[Metric, bool]:
+        return cast(self.centred, self.dtype), True
+
+    def value(self, x: ArrayLike) -> Float[Array, "*tours"]:
+        """Return the length of the tour `x`; infinite if it is no tour."""
+        return in_float64_if(self.needs_float64, _length, self.centred, jnp.asarray(x))
+
+
+@jax.jit
+def _length(metric: Euclidean, tour: Array) -> Array:
+    edges = metric.of(metric.points[tour] - metric.points[jnp.roll(tour, -1, axis=-1)])
+    return total_if_a_tour(tour, edges)
+
+
+def total_if_a_tour(order: Int[Array, "*tours cities"], edges: Array) -> Float[Array, "*tours"]:
+    """The sum of the edges; infinite unless the order names each city once."""
+    cities = jnp.broadcast_to(jnp.arange(order.shape[-1], dtype=order.dtype), order.shape)
+    return jnp.where(jnp.all(jnp.sort(order) == cities, axis=-1), edges.sum(axis=-1), jnp.inf)
+
+
+def require_matrix_fits(cities: int) -> None:
+    """Refuse a problem whose distances, with the copies made in building them, cannot be held."""
+    what = f"Building the distances between {cities:,} cities"
+    require_memory(what, 3 * 8 * cities**2, "use fewer cities, or Euclidean coordinates alone")
