@@ -45,4 +45,6 @@ def write(array: Array, index: Array, values: Array) -> Array:
     what a loop has read into its next turn, and never read before a write for use after it.
     """
     row = jnp.ravel(values)
+    if jax.sharding.get_abstract_mesh().explicit_axes:  # whose name some operations drop
+        array, row = jax.sharding.reshard((array, row), jax.P())
     return lax.dynamic_update_slice(array, row, [index], allow_negative_indices=False)

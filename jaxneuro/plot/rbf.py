@@ -58,7 +58,7 @@ def centres(
         >>> ax = jn.plot.centres(net)
     """
     points, X = np.asarray(net.raw_centres), by_name(X, net.columns)
-    reach = np.abs(np.asarray(net.widths[:, None] * net.inputs.spread / net.scales))
+    reach = np.abs(np.outer(net.widths, net.inputs.spread / net.scales))
     if net.dimension == 1:
         span = np.append(points - reach, points + reach) if X is None else np.asarray(X)
         ax, x = labelled(ax, "x", "response"), np.linspace(span.min(), span.max(), 500)

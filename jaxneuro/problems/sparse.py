@@ -48,7 +48,7 @@ class SparseMatrix(eqx.Module):
         starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
         xp = jnp if is_traced(values) else np
         columns = np.pad(columns[order], (0, 1)).astype(np.int32)
-        values = xp.concatenate([values[order], np.zeros(1, values.dtype)])
+        values = xp.pad(values[order], (0, 1))
 
         def slots(first: np.ndarray, end: np.ndarray, count: int) -> _Slots:
             entries = first + np.arange(count)[:, None]

@@ -57,7 +57,7 @@ class Tour(Problem):
         return self.value(order)
 
     def polish_steps(self, requested: bool) -> int:
-        return min(max(self.cities**2 // 8, 64), 15 * self.cities + 64, _MOST_KICKS)
+        return min(max(self.cities**2 // 16, 64), 8 * self.cities + 64, _MOST_KICKS)
 
     def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " cities"]:
         """Return the best tour from so many random kicks, each followed by 3-opt."""

@@ -24,7 +24,7 @@ def study(key: PRNGKeyArray) -> Report:
     noise = jax.random.uniform(noise_key, photograph.shape, minval=-GAMMA, maxval=GAMMA)
     stored, copy = (fuzzy.to_patterns(x) for x in (photograph, np.clip(photograph + noise, 0, 1)))
     other = fuzzy.to_patterns(photograph.T)
-    eroded = photograph * jax.random.bernoulli(erosion_key, 0.7, photograph.shape)
+    eroded = photograph * np.asarray(jax.random.bernoulli(erosion_key, 0.7, photograph.shape))
 
     rows, (pictures, axes) = [], plot.panels(3, 4, size=(2.8, 2.6))
     changes, (ax,) = plot.panels()
