@@ -58,7 +58,7 @@ def polished_tour(count):
 
     def length(p):
         problem = problems.TSP.from_coordinates(points * jnp.array([[1, p]]))
-        return jn.minimize(problem, key=key(), steps=20, polish=500).value
+        return jn.minimize(problem, key=key(), steps=20, polish=64).value
 
     return length
 

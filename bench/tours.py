@@ -10,6 +10,7 @@ import jaxneuro as jn
 from bench.harness import (
     in_fresh_process,
     installed,
+    peak_megabytes,
     seconds,
     table,
     timed,
@@ -44,9 +45,10 @@ def unseen_row(kind, cities):
         peer_times.append(spent)
         for key in map(jax.random.key, KEYS):
             found, spent = timed(partial(jn.minimize, problem, key=key))
-            gaps.append([float(length) / best - 1 for length in (found.unpolished, found.value)])
+            alone = jn.minimize(problem, key=key, polish=False)
+            gaps.append([float(length) / best - 1 for length in (alone.value, found.value)])
             times.append(spent)
-            method = hopfield.MeanField()  # the very runs that `minimize` chose from
+            method = hopfield.MeanField()  # the very runs that `alone` chose from
             valid += jn.trials(problem, method, key=key, runs=4).valid.tolist()
     return [
         f"{cities}, {kind}",
@@ -66,6 +68,26 @@ def unseen():
     )
 
 
+def one_tour(cities, key):
+    place_key, search_key = jax.random.split(key)
+    problem = jn.problems.TSP.from_coordinates(jax.random.uniform(place_key, (cities, 2)))
+    return jn.minimize(problem, key=search_key).value
+
+
+def scale_row(cities, count):
+    key, points = jax.random.key(1), np.random.default_rng(cities).random((cities, 2))
+    if count == 1:
+        call = lambda: jn.minimize(jn.problems.TSP.from_coordinates(points), key=key).value  # noqa: E731
+    else:
+        call = lambda: jn.sweep(partial(one_tour, cities), {}, key=key, repeats=count).values  # noqa: E731
+    (lengths, first), (_, warm) = timed(call), timed(call)
+    cells = seconds(warm / count), seconds(first), f"{peak_megabytes():.0f}"
+    return [f"{cities:,}", count, f"{np.mean(lengths):.2f}", *cells]
+
+
 def tables():
+    rows = [in_fresh_process(scale_row, *size) for size in [(20, 256), (100, 32), (10_000, 1)]]
+    header = ["Cities", "Tours", "Mean length", "Warm, for each", "First call", "Peak MB"]
+    yield table("Random cities in the unit square; a batch runs under `sweep`", header, rows)
     if installed("elkai"):
         yield unseen()

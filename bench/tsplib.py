@@ -26,15 +26,12 @@ def tour_row(name, entry):
         jax.random.key(1),
     )
     found, cold = timed(partial(jn.minimize, problem, key=key))
-    memory, restarts = peak_megabytes(), hopfield.MeanField().default_restarts(problem)
-    # The network takes under a quarter of the time, so a third more polish more than repays it.
-    longer = problem.polish_steps(True) * 4 // 3
-    blind = jn.minimize(
-        problem, hopfield.Euler(), key=key, steps=0, restarts=restarts, polish=longer
-    )
-    lengths, times = [found.unpolished, found.value, blind.value, np.nan], [cold, np.nan]
+    memory, warm = peak_megabytes(), timed(partial(jn.minimize, problem, key=key))[1]
+    blind = jn.minimize(problem, hopfield.Euler(), key=key, steps=0, restarts=2)
+    alone = jn.minimize(problem, key=key, polish=False)
+    lengths, times = [alone.value, found.value, blind.value, np.nan], [warm, cold, np.nan]
     if installed("elkai"):
-        lengths[3], times[1] = by_lkh(problem)
+        lengths[3], times[2] = by_lkh(problem)
     return [*(100 * (float(length) / entry["optimum"] - 1) for length in lengths), *times, memory]
 
 
@@ -56,12 +53,13 @@ def tours():
         "Polished",
         "Polish of random tours",
         "LKH",
+        "Warm",
         "First call",
         "LKH's time",
         "Peak MB",
     ]
     cells = [
-        [name, *(f"{gap:.2f}%" for gap in r[:4]), *map(seconds, r[4:6]), f"{r[6]:.0f}"]
+        [name, *(f"{gap:.2f}%" for gap in r[:4]), *map(seconds, r[4:7]), f"{r[7]:.0f}"]
         for name, r in rows.items()
     ]
     return table(

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.control_flow import scan
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import System
 from jaxneuro.maps.cycles import monodromy
@@ -102,7 +102,7 @@ def lqr_gains(cycle: Linearised, effort: Scalar) -> tuple[Gains, Bool[Array, ""]
         return identity + price * jnp.outer(gain, gain) + closed.T @ cost @ closed, gain
 
     start = _Recursion(identity, jnp.zeros_like(cycle.effects), jnp.asarray(False))
-    end = drive(_Backwards(back, cycle), start, _MOST_TESTS).state
+    end = run_steps(_Backwards(back, cycle), start, _MOST_TESTS).state
     return end.gains, end.converged
 
 

@@ -19,7 +19,7 @@ from jaxneuro.core.arrays import (
     nan_unless,
 )
 from jaxneuro.core.draws import fast_key, normal, portable, uniform
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Result, Status
 from jaxneuro.core.rounding import is_flat_in_float32
@@ -146,7 +146,7 @@ def _simulate(
     recorded = stored is not None
     record = None if stored is None else lambda state: cast((state.x, state.p), stored)
     key = None if key is None or all(a is None for a in loop.noises) else portable(fast_key(key))
-    run = drive(loop, first, steps, key=key, record=record, progress=progress)
+    run = run_steps(loop, first, steps, key=key, record=record, progress=progress)
     last = layout.pack(run.state.x)
     effort, streak, held, losses = loop.count(run.state.tally, last, nothing)
     waited = jnp.maximum(steps + 1 - streak - loop.start, 0).astype(x0.dtype)

@@ -8,7 +8,7 @@ import jax
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.driver import Record, Run, drive
+from jaxneuro.core.driver import Record, Run, run_steps
 from jaxneuro.core.system import StepNumber, System
 
 
@@ -65,4 +65,4 @@ class Descent(System):
     ) -> Run:
         """Take up to so many steps from these parameters. The run's state is an `Iterate`."""
         start = Iterate(parameters, self.optimizer.init(parameters), notes)
-        return drive(self, start, steps, key=key, record=record, progress=progress)
+        return run_steps(self, start, steps, key=key, record=record, progress=progress)

@@ -44,7 +44,7 @@ class _Carry(NamedTuple):
     clock: Int[Array, ""]  # never batched, so it can drive the progress bar
 
 
-def drive(
+def run_steps(
     system: System,
     state: PyTree,
     steps: int,
@@ -62,15 +62,15 @@ def drive(
     observe = system.observe if record is True else record or None
     state = _in_the_dtypes_of_a_step(system, state, key)
     if event is None:
-        return _drive(system, state, first, key, burn_in, steps, every, observe, progress)
+        return _loop(system, state, first, key, burn_in, steps, every, observe, progress)
     watching = Watching(system, event, first + burn_in)
     view = observe and (lambda watched: observe(watched.state))
-    run = _drive(watching, watching.start(state), first, key, burn_in, steps, every, view, progress)
+    run = _loop(watching, watching.start(state), first, key, burn_in, steps, every, view, progress)
     crossings = watching.finished(run.state)
     return Run(run.state.state, run.trace, run.steps, crossings, status=run.status)
 
 
-def _drive(
+def _loop(
     system: System,
     state: PyTree,
     first: StepNumber,
@@ -83,7 +83,6 @@ def _drive(
 ) -> Run:
     can_stop = system.done(state) is not False
     bar = ProgressBar(burn_in + steps, "step")
-    report = (lambda carry: bar.report(carry.clock)) if progress else None
 
     def active(carry: _Carry) -> Bool[Array, ""]:
         on_time = carry.completed == carry.clock
@@ -110,30 +109,30 @@ def _drive(
         return observe and nan_unless(~lost(carry), jax.tree.map(jnp.asarray, observe(carry.state)))
 
     def recorded_turn(carry: _Carry) -> tuple[_Carry, PyTree]:
-        carry = turn(carry)[0] if every == 1 else advance(carry, every, None)
+        carry = turn(carry)[0] if every == 1 else advance(carry, every, reports=False)
         return carry, row(carry)
 
-    def loop(carry: _Carry, steps: int, report: Callable | None, rows: int | None = None) -> tuple:
-        busy = active if can_stop and not system.costly_step else None
+    def repeated(carry: _Carry, steps: int, rows: int | None, reports: bool) -> tuple:
+        """So many steps, as so many recorded `rows` unless that is `None`."""
+        busy, end = active if can_stop and not system.costly_step else None, carry.clock + steps
+        # Skipped blocks leave the clock behind, so the last report is made afterwards.
+        report = (lambda now: bar.report(jnp.minimum(now.clock, end - 1))) if reports else None
+        options: dict = {"busy": busy, "after_block": report}
         if rows is None:
-            options = {"unroll": system.unroll, "busy": busy, "after_block": report}
-            end, trace = repeat(turn, carry, steps, **options)  # type: ignore[arg-type]
+            carry, trace = repeat(turn, carry, steps, unroll=system.unroll, **options)
         else:
-            end, trace = repeat(
-                recorded_turn, carry, rows, busy=busy, idle_output=row, after_block=report
-            )
-        end = end._replace(clock=carry.clock + steps)  # skipped blocks leave the clock behind
-        if report and busy:
-            report(end)
-        return end, trace
+            carry, trace = repeat(recorded_turn, carry, rows, idle_output=row, **options)
+        if reports:
+            bar.report(end)
+        return carry._replace(clock=end), trace
 
-    def advance(carry: _Carry, steps: int, report: Callable | None) -> _Carry:
-        return loop(carry, steps, report)[0] if steps else carry
+    def advance(carry: _Carry, steps: int, reports: bool = progress) -> _Carry:
+        return repeated(carry, steps, None, reports)[0] if steps else carry
 
     zero = jnp.zeros((), jnp.int32)
     carry, trace = _Carry(state, zero, zero), None
     if observe is None:
-        carry = advance(carry, burn_in + steps, report)
+        carry = advance(carry, burn_in + steps)
     else:
         rows, rest = divmod(steps, every)
         require_memory(
@@ -141,9 +140,9 @@ def _drive(
             rows * size_in_bytes(jax.eval_shape(lambda: observe(state))),
             "thin it with every=, record less with record=, or pass record=False",
         )
-        carry = advance(carry, burn_in, report)
-        carry, trace = loop(carry, rows * every, report if rows else None, rows)
-        carry = advance(carry, rest, report)
+        carry = advance(carry, burn_in)
+        carry, trace = repeated(carry, rows * every, rows, progress and rows > 0)
+        carry = advance(carry, rest)
 
     ok = ~(lost(carry) | system.diverged(carry.state))
     status = status_where(ok)

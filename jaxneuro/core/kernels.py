@@ -23,7 +23,7 @@ def kernel(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
     @jax.jit
     def compiled(*arguments: PyTree) -> tuple[Outcome, list[Array]]:
         # XLA aborts the process if a kernel never reads one of its inputs.
-        return fn(*arguments), [x[(0,) * x.ndim] == 0 for x in jax.tree.leaves(arguments)]
+        return fn(*arguments), [x[(0,) * x.ndim] for x in jax.tree.leaves(arguments)]
 
     @jax.custom_batching.sequential_vmap
     def call(*arguments: PyTree) -> Outcome:

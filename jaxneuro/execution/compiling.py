@@ -29,13 +29,13 @@ def run_compiled(fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     """
     call = fn, guarded(arguments)
     if not is_plain_call() or jax.config.jax_disable_jit:  # type: ignore[attr-defined]
-        arrays, form = split(unsharded(on_device(call)))
+        arrays, form = split(unsharded(on_device(call), only_explicit=True))
         # Under `shard_map`, a shared argument's gradient is then summed once, outside all loops.
         nested = functools.partial(_nested, varying(arrays, varying_axes(arrays)), form)
         outputs, outcome = with_late_rules(nested) if has_explicit_axes() else nested()
     else:
         with without_a_mesh():
-            arrays, form = split(unsharded(on_device(call)))
+            arrays, form = split(unsharded(on_device(call), only_explicit=True))
             program, outcome = compiled(form)
             outputs = program(*arrays)
     return unguarded(outcome.filled(outputs))

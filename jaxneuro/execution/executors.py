@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import TypeAlias
 
 import jax
@@ -101,13 +101,16 @@ def _on_devices(
 def _in_threads(works: Sequence[Callable[[], None]]) -> None:
     """After Ctrl-C or an error, each thread stops at the end of its task or stage."""
     given_up = threading.Event()
-    with ThreadPoolExecutor(len(works) or 1, "jaxneuro", cancellation.set, (given_up,)) as pool:
-        try:
-            futures = list(map(pool.submit, works))
-            for future in wait(futures, return_when=FIRST_EXCEPTION).done:
-                future.result()
-        finally:
-            given_up.set()
+    futures: list[Future] = []
+    pool = ThreadPoolExecutor(len(works) or 1, "jaxneuro", cancellation.set, (given_up,))
+    try:
+        futures.extend(map(pool.submit, works))
+        for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+            future.result()
+    finally:
+        given_up.set()
+        pool.shutdown(wait=False)
+        wait(futures, timeout=1)  # one that is compiling cannot be stopped, and ends by itself
 
 
 def _until_cancelled(firsts: Iterator[int]) -> Iterator[int]:

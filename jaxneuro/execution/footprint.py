@@ -70,7 +70,7 @@ def duration(equation: Equation, device: Device) -> float:
         longest = max(sum(duration(inner, device) for inner in body.eqns) for body in bodies)
         return longest * (equation.params["length"] if name == "scan" else 1)
     if "callback" in name:
-        return 1e-3
+        return 1e-4 if name == "debug_callback" else 0.05  # a user's Python may be a simulation
     written = equation.invars[1:] if name.startswith(_IN_PLACE) else equation.outvars
     seconds = device.operation_time + device.byte_time * size_in_bytes([x.aval for x in written])
     if name == "dot_general":

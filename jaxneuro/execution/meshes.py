@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import jax
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import to_host
@@ -37,20 +37,27 @@ def gathered(
     return jax.sharding.reshard(batched(*unsharded(arrays)), PartitionSpec(along))
 
 
-def unsharded(tree: Tree) -> Tree:
-    """Each array whole: one run reads all of its input, wherever that is stored."""
-    return jax.tree.map(_whole, tree)
+def unsharded(tree: Tree, only_explicit: bool = False) -> Tree:
+    """Each array whole: one run reads all of its input, wherever that is stored.
+
+    With `only_explicit`, sharding that is not part of an array's type is left to the compiler.
+    """
+
+    def whole(leaf: PyTree) -> PyTree:
+        if isinstance(leaf, jax.core.Tracer):
+            is_split = any(jax.typeof(leaf).sharding.spec)
+            return jax.sharding.reshard(leaf, PartitionSpec()) if is_split else leaf
+        if not isinstance(leaf, jax.Array) or not isinstance(leaf.sharding, NamedSharding):
+            return leaf
+        is_explicit = jax.typeof(leaf).sharding.mesh.explicit_axes
+        return _through_the_host(leaf) if is_explicit or not only_explicit else leaf
+
+    return jax.tree.map(whole, tree)
 
 
-def _whole(leaf: PyTree) -> PyTree:
-    if isinstance(leaf, jax.core.Tracer):
-        is_split = any(jax.typeof(leaf).sharding.spec)
-        return jax.sharding.reshard(leaf, PartitionSpec()) if is_split else leaf
-    if not isinstance(leaf, jax.Array) or isinstance(
-        leaf.sharding, jax.sharding.SingleDeviceSharding
-    ):
-        return leaf
+def _through_the_host(array: PyTree) -> Array:
+    """A copy that is tied to no device."""
     with jax.core.eval_context(), without_a_mesh(), jax.enable_x64(True):
-        whole = jax.device_put(to_host(leaf))  # through the host, so that it is tied to no device
-        is_key = whole.dtype != leaf.dtype
-        return jax.random.wrap_key_data(whole, dtype=leaf.dtype) if is_key else whole  # type: ignore[arg-type]
+        copy = jax.device_put(to_host(array))
+        is_key = copy.dtype != array.dtype
+        return jax.random.wrap_key_data(copy, dtype=array.dtype) if is_key else copy

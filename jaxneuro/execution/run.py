@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray, PyTree
 
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.driver import Record, Run, drive
+from jaxneuro.core.driver import Record, Run, run_steps
 from jaxneuro.core.events import Event
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.system import StepNumber, System, SystemLike, as_system
@@ -65,4 +65,4 @@ def run(
 
 
 def _run(system: System, state: PyTree, steps: int, options: dict) -> Run:
-    return isolated(lambda: drive(system, state, steps, **options))
+    return isolated(lambda: run_steps(system, state, steps, **options))

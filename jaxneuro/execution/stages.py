@@ -44,7 +44,13 @@ def staged(program: Jaxpr, device: Device) -> Callable[..., list[Array]]:
 
     def run(*inputs: Array) -> list[Array]:
         with jax.enable_x64(True):  # JAX cannot lower some float64 operations without it
-            return list(whole(*inputs))
+            try:
+                return list(whole(*inputs))
+            except (ValueError, jax.errors.JaxRuntimeError) as error:
+                # Ctrl-C inside a callback comes back as the text of another error.
+                if "\nKeyboardInterrupt" in str(error):
+                    raise KeyboardInterrupt from None
+                raise
 
     return run
 

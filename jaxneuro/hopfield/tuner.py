@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import all_finite, is_real
 from jaxneuro.core.descent import Descent, Iterate, Slope
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.result import Result
 from jaxneuro.core.system import StepNumber
 from jaxneuro.hopfield.network import Network
@@ -153,8 +153,8 @@ class _Tuner(Descent):
             for x in (logs, lax.stop_gradient(logs))
         )
         state = (
-            drive(frozen, frozen.init(start_key), burn_in).state
+            run_steps(frozen, frozen.init(start_key), burn_in).state
             if burn_in
             else network.init(start_key)
         )
-        return network, drive(network, state, horizon).state
+        return network, run_steps(network, state, horizon).state

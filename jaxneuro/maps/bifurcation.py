@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, nan_unless, on_device
 from jaxneuro.core.checks import require_count, require_finite, require_memory
-from jaxneuro.core.driver import Run, drive
+from jaxneuro.core.driver import Run, run_steps
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Result, Status
 from jaxneuro.core.rounding import blurred_by_float32, is_flat_in_float32
@@ -150,5 +150,5 @@ def _carried(columns: _Columns, progress: bool) -> _Column:
     points = jnp.zeros((columns.keep, columns.x0.size), columns.stored)
     blank = points, columns.x0.ravel(), jnp.int32(0)
     start, count = (columns.x0, blank), len(columns.values)
-    run = drive(_Continuation(columns), start, count, record=lambda s: s[1], progress=progress)
+    run = run_steps(_Continuation(columns), start, count, record=lambda s: s[1], progress=progress)
     return run.trace

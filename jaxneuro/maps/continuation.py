@@ -75,7 +75,7 @@ def locate_bifurcation(
     arguments, ends = (map, parameter, guess, period, float(stop)), [map.get(parameter), stop]
 
     def blurred(found: Bifurcation) -> bool:
-        return blurred_by_float32(np.append(ends, found.value))
+        return blurred_by_float32(np.hstack([*ends, found.value]))
 
     return run_in_precision(_follow, *arguments, like=guess, blurred=blurred)
 
@@ -106,7 +106,7 @@ def period_doublings(
     arguments, ends = (map, parameter, x0.ravel(), float(stop), count), [map.get(parameter), stop]
 
     def blurred(found: Cascade) -> bool:
-        return blurred_by_float32(np.append(ends, found.values))
+        return blurred_by_float32(np.hstack([*ends, found.values]))
 
     return run_in_precision(_cascade, *arguments, like=x0, blurred=blurred)
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool
 
 from jaxneuro.core.arrays import cast, frozen
 from jaxneuro.core.control_flow import if_any, scan
-from jaxneuro.core.driver import Run, drive
+from jaxneuro.core.driver import Run, run_steps
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Status
 from jaxneuro.core.rounding import is_flat_in_float32
@@ -29,7 +29,7 @@ def iterate(
 ) -> Run:
     """`trajectory` at the precision of `x0`, with the trace kept in the `stored` dtype."""
     system = Unpacked(map, x0.shape)
-    run = drive(
+    run = run_steps(
         system,
         system.unpack(x0),
         steps,

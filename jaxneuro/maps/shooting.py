@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import Numbers
 from jaxneuro.core.control_flow import scan
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.system import System
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import Moduli, apart
@@ -46,7 +46,7 @@ class Shooting(System):
     def solve(self, guess: Points, iterations: int) -> tuple[Points, Bool[Array, ""]]:
         """The cycle near `guess`, and whether it closed with no shorter period."""
         start = _Iterate(guess, self.longest, jnp.asarray(False))
-        points, moved, converged = drive(self, start, iterations).state
+        points, moved, converged = run_steps(self, start, iterations).state
         # Far from 0 the tolerance is wide, and steps that only wander could pass it.
         gap = self.tolerance * (0.005 if self.to_rounding else 1)
         closed = converged & jnp.all(jnp.abs(self.gaps(points)) <= gap[None])

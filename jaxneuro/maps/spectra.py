@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, frozen, nan_unless
 from jaxneuro.core.control_flow import if_any
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.maps.map import DiscreteMap
@@ -104,11 +104,11 @@ def _spectrum(
     turns, leftover = divmod(steps, system.stride)
     every = _segment_length(turns)
 
-    state = drive(single, system.start(x0), burn_in % system.stride).state
-    state = drive(system, state, burn_in // system.stride).state
+    state = run_steps(single, system.start(x0), burn_in % system.stride).state
+    state = run_steps(system, state, burn_in // system.stride).state
     state = state._replace(logs=jax.tree.map(jnp.zeros_like, state.logs))
-    run = drive(system, state, turns, every=every, record=True, progress=progress)
-    last = drive(single, run.state, leftover)
+    run = run_steps(system, state, turns, every=every, record=True, progress=progress)
+    last = run_steps(single, run.state, leftover)
 
     before = system.observe(state)
     exponents = (system.observe(last.state) - before) / steps
@@ -131,7 +131,7 @@ def _without_rounding(found: Spectrum, tangent: Tangent) -> Spectrum:
 
     def rates(gauge: Array) -> Array:
         gauged = dataclasses.replace(tangent, gauge=gauge)
-        return drive(gauged, gauged.start(found.state), _TRIAL_STEPS, record=True).trace
+        return run_steps(gauged, gauged.start(found.state), _TRIAL_STEPS, record=True).trace
 
     def unsteady() -> Array:
         one, other = lax.map(rates, jnp.array([1, 1.37], exponents.dtype))

@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxneuro.core.arrays import frozen
 from jaxneuro.core.control_flow import scan
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.stragglers import only_if
 from jaxneuro.core.system import System
@@ -129,7 +129,7 @@ class _Watcher(eqx.Module):
         """Take one more stretch, and look for a cycle at its end."""
         seen, zero, layout = record.evidence, jnp.zeros_like(record.ahead), self.tangent.base
         first = record.state._replace(logs=(zero,)), zero, zero + jnp.inf
-        run = drive(_Stretch(self, record.mark, 1 / record.unit), first, self.turns)
+        run = run_steps(_Stretch(self, record.mark, 1 / record.unit), first, self.turns)
         state, total, nearest = run.state
         # A slope of exactly 0 gives a logarithm of -inf, whose differences would be NaN.
         growth, mean = (

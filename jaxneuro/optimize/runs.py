@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import cast, select
 from jaxneuro.core.checks import LARGEST_COUNT
 from jaxneuro.core.control_flow import each
 from jaxneuro.core.draws import fold_in
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated_batch
 from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result, Status, status_where
@@ -108,13 +108,15 @@ class Runs(Module):
             return search.init(start_key), step_key
 
         def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array, PyTree, Array]:
-            run = drive(search, state, self.steps, key=key, record=self.history and search.level)
+            run = run_steps(
+                search, state, self.steps, key=key, record=self.history and search.level
+            )
             return run.state, run.status, run.trace, run.steps
 
         states, keys = jax.vmap(start)(indices)
         if search.takes_lanes and len(indices) >= FEWEST_LANES and not self.history:
             lanes = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
-            lanes = drive(_Lanes(search), lanes, self.steps).state
+            lanes = run_steps(_Lanes(search), lanes, self.steps).state
             states = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), lanes)
             status, history = status_where(~jax.vmap(search.diverged)(states)), None
             steps = jnp.full(len(indices), self.steps, jnp.int32)

@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.problems.problem import Polished
@@ -32,7 +32,7 @@ def flip_bits(
     flipping = _Flipping(frozen, frozen.self_weights(), portable(jax.vmap(fast_key)(keys)))
     x, counts = bits.T.astype(problem.dtype), jnp.zeros(len(bits), jnp.int32)
     start = _State(x, flipping.field(x), jnp.full(len(bits), 0.5, x.dtype), counts)
-    end = drive(flipping, start, steps).state
+    end = run_steps(flipping, start, steps).state
     found = end.x.T.astype(bits.dtype)
     return Polished(found, problem.value(found), end.steps)
 

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.system import System
 from jaxneuro.problems.problem import Polished
 
@@ -24,7 +24,7 @@ def descend(problem: "Box", x: Float[Array, " dim"], steps: int) -> Polished:
     x = lax.stop_gradient(x)
     worst, one = jnp.asarray(jnp.inf, x.dtype), jnp.ones((), x.dtype)
     start = _Descent(x, worst, jnp.zeros_like(x), one, _LBFGS.init(x))
-    run = drive(_LineSearch(problem), start, steps)
+    run = run_steps(_LineSearch(problem), start, steps)
     return Polished(run.state.x, run.state.value, run.steps)
 
 

@@ -217,7 +217,7 @@ def _fineness(weights: np.ndarray, bias: np.ndarray) -> tuple[bool, bool]:
 
 def _detail(terms: np.ndarray, largest: float) -> float:
     """The range over which most of these terms differ, however far they lie from 0."""
-    gaps = np.diff(np.unique(np.append(terms, 0)))
+    gaps = np.diff(np.unique(np.hstack([terms, 0.0])))
     gaps = np.sort(gaps[gaps > 100 * np.finfo(terms.dtype).eps * largest])
     return gaps[(len(gaps) - 1) // 2] * len(gaps) if len(gaps) else np.inf
 

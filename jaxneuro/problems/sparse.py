@@ -57,6 +57,8 @@ class SparseMatrix(eqx.Module):
 
         pieces = -(-np.maximum(lengths - width, 0) // _OVERFLOW_WIDTH)
         owners = np.repeat(np.arange(size), pieces)
+        # Empty pieces round up their number, so that similar graphs share compiled code.
+        owners = np.pad(owners, (0, -len(owners) % (size // 16 + 1)), constant_values=size - 1)
         number = np.arange(len(owners)) - (np.cumsum(pieces) - pieces)[owners]
         self.head = slots(starts, ends, width)
         self.overflow = slots(

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxneuro.core.arrays import select
 from jaxneuro.core.control_flow import each, scan, while_loop
 from jaxneuro.core.draws import fast_key, portable, uniform
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.kernels import kernel, read, write
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.problems.metrics import Metric
@@ -53,7 +53,7 @@ def improve_tours(
         )
         walk = _Walk(Ring(tour, positions), pending, jnp.int32(n), log)
         start = _State(walk, tour, search.length(tour), jnp.int32(0))
-        run = drive(search, start, search.rounds, key=portable(fast_key(key)))
+        run = run_steps(search, start, search.rounds, key=portable(fast_key(key)))
         return run.state.best, size * run.steps
 
     return each(improve, tours, keys)
@@ -168,4 +168,5 @@ def _descend(
 
     swaps = jnp.where((walk.top > 0) | (len(walk.ring.order) < 4), 0, jnp.int32(2))
     start = walk, jnp.int32(0), jnp.zeros_like(near.metric.between(origin, origin)), swaps
-    return while_loop(lambda x: (x[0].top > 0) | (x[3] > 0), advance, start)[:3]
+    most = 100 * len(walk.ring.order)  # reversals; rounding must not keep a descent going for ever
+    return while_loop(lambda x: ((x[0].top > 0) | (x[3] > 0)) & (x[1] < most), advance, start)[:3]

@@ -88,7 +88,7 @@ def read_tour(path: str | os.PathLike[str]) -> np.ndarray:
     """
     file = _parse(Path(path))
     numbers = file.numbers("TOUR_SECTION")
-    tour = numbers[: np.argmax(np.append(numbers, -1) == -1)]
+    tour = numbers[: np.argmax(np.hstack([numbers, -1]) == -1)]
     cities = file.dimension() if "DIMENSION" in file.header else len(tour)
     return _city_numbers(file, "TOUR_SECTION", tour, cities)
 

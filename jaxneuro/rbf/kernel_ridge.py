@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import select
 from jaxneuro.core.descent import Descent, Iterate, Slope
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.system import StepNumber, System, as_system
 from jaxneuro.rbf.method import Inputs, Targets, with_weights
@@ -54,7 +54,7 @@ def kernel_ridge(net: RBF, z: Inputs, t: Targets, progress: bool) -> KernelFit:
     tuning = _by_evidence(net, z[:_ROWS_FOR_SCALES], t[:_ROWS_FOR_SCALES], len(z))
     blank = KernelFit(net, jnp.zeros(()), jnp.full(len(z), jnp.inf), jnp.zeros(()))
     search = _Search(tuning, blank, jnp.int32(0), jnp.asarray(False))
-    return drive(_PatternSearch(net, z, t), search, _TRIES, progress=progress).state.fit
+    return run_steps(_PatternSearch(net, z, t), search, _TRIES, progress=progress).state.fit
 
 
 def scale_prior(log_scales: Float[Array, " dim"]) -> Float[Array, ""]:
@@ -135,7 +135,7 @@ def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
         start = likeliest(Tuning(scales, jnp.full(len(scales), tuning.ridge)))
         return _Evidence(adam, slope).descend(start, _SCALE_STEPS).state.parameters
 
-    return drive(as_system(descend), likeliest(starts), _DESCENTS).state
+    return run_steps(as_system(descend), likeliest(starts), _DESCENTS).state
 
 
 class _Evidence(Descent):

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, optional_parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.draws import normal
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.rbf.descent import shuffled
 from jaxneuro.rbf.method import (
@@ -103,7 +103,7 @@ class LMS(FitMethod):
         table = _with_constant(respond(z)) if rows * net.units <= _LARGEST_TABLE else None
         updates = _Updates(self, respond, z, t, table, self._rate(largest), rows * epochs)
         start = _layer(net), jnp.zeros((), z.dtype)
-        run = drive(
+        run = run_steps(
             updates,
             start,
             rows * int(epochs),

@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import ArrayLike, as_real, float_dtype
 from jaxneuro.core.checks import require_count, require_finite, require_key
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import uniform
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import argmin, safe_sqrt
 from jaxneuro.core.system import System
 from jaxneuro.rbf.kernels import squared_distances
@@ -80,7 +80,7 @@ def clusters(points: Array, metric: Array, units: int, key: PRNGKeyArray, steps:
     sample_key, seed_key = jax.random.split(key)
     (points,) = sample_rows(sample_key, _ROWS_PER_CENTRE * units, points)
     start = _spread_out(points, metric, units, seed_key), jnp.asarray(False)
-    return drive(_Lloyd(points, metric), start, steps).state[0]
+    return run_steps(_Lloyd(points, metric), start, steps).state[0]
 
 
 @eqx.filter_jit

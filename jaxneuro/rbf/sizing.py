@@ -95,4 +95,4 @@ def _kernel_ridge(
 
 
 def _held_out_error(training: Training) -> float:
-    return np.nanmin(np.append(training.validation_losses, np.inf))
+    return np.nanmin(np.hstack([training.validation_losses, np.inf]))

@@ -13,7 +13,7 @@ from jaxneuro import swarm
 from jaxneuro.core.arrays import is_traced, select, widen
 from jaxneuro.core.checks import require_choice, require_count
 from jaxneuro.core.draws import uniform
-from jaxneuro.core.driver import drive
+from jaxneuro.core.driver import run_steps
 from jaxneuro.core.result import status_where
 from jaxneuro.problems import Box
 from jaxneuro.rbf.gradient import Gradient
@@ -88,7 +88,9 @@ class Swarm(FitMethod):
         affordable = _ROWS_TIMES_STEPS // (len(few_z) * (10 if self.weights == "lms" else 1))
         steps = int(self.steps or min(max(affordable, 100), 2500))
         state = self.method.init(box, key=swarm_key, steps=steps, start=start)
-        run = drive(self.method.system(box, steps), state, steps, record=True, progress=progress)
+        run = run_steps(
+            self.method.system(box, steps), state, steps, record=True, progress=progress
+        )
         net, gates = _decode(net, run.state.x)
         best = self._judge(net, gates, z, t, fit_key)
         if self.refine:

@@ -35,6 +35,11 @@ class Halving(jn.System):
         return x < 1
 
 
+class Endless(Halving):
+    def done(self, x):
+        return x < 0
+
+
 @pytest.mark.parametrize(
     ("steps", "burn_in", "every"),
     [(0, 0, 1), (1, 0, 1), (0, 3, 2), (7, 2, 3), (211, 67, 2), (3, 0, 5)],
@@ -130,7 +135,7 @@ def test_memory_without_a_trace_does_not_grow():
     assert scratch_bytes(jax.grad(last(10_000)), x) < 10_000 * x.nbytes / 10
 
 
-@pytest.mark.parametrize("system", [Counter(), Halving()])
+@pytest.mark.parametrize("system", [Counter(), Halving(), Endless()])
 def test_progress_is_one_bar_under_jit_and_vmap(system, capsys):
     runs = jax.jit(jax.vmap(lambda x: jn.run(system, x, 400, progress=True, record=False)))
     jax.block_until_ready(runs(jnp.arange(3.0)))

@@ -201,3 +201,11 @@ def test_ctrl_c_ends_long_work(name):
             assert process.communicate(timeout=10)[0].split() == ["back", "idle"]
         finally:
             process.kill()
+
+
+def test_ctrl_c_inside_an_external_function_stays_what_it_is(key):
+    def interrupted(x):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        jn.minimize(jn.problems.external(interrupted, [0], 1), key=key)

@@ -164,6 +164,8 @@ def test_inputs_may_lie_on_any_device_or_on_several():
     for place in places:
         assert total(jax.device_put(VALUES, place)) == pytest.approx(VALUES @ VALUES)
         np.testing.assert_allclose(prediction(jax.device_put(X, place)), prediction(X), atol=1e-4)
+    state = jax.device_put(VALUES, places[1])
+    assert jn.run(lambda x: x / 2, state, 3).state.sharding.is_equivalent_to(places[1], 1)
     expected = prediction(X)
     with jax.set_mesh(mesh()):
         assert jax.jit(total)(jax.device_put(VALUES, APART)) == pytest.approx(VALUES @ VALUES)

@@ -61,3 +61,11 @@ def test_whole_values_are_exact(key):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_similar_graphs_have_few_shapes(rng):
+    graphs = [rng.integers(800, size=(4400, 2)) for _ in range(12)]
+    problems, x = list(map(jn.problems.max_cut, graphs)), rng.integers(2, size=800)
+    assert len({tuple(np.shape(leaf) for leaf in jax.tree.leaves(p)) for p in problems}) <= 3
+    for edges, problem in zip(graphs, problems, strict=True):
+        assert problem.value(x) == -np.sum(x[edges[:, 0]] != x[edges[:, 1]])
