@@ -84,6 +84,9 @@ def _loop(
     can_stop = system.done(state) is not False
     bar = ProgressBar(burn_in + steps, "step")
 
+    def report(carry: _Carry) -> None:
+        bar.report(jnp.minimum(carry.clock, burn_in + steps - 1))  # the last one closes the bar
+
     def active(carry: _Carry) -> Bool[Array, ""]:
         on_time = carry.completed == carry.clock
         return on_time & jnp.logical_not(system.done(carry.state)) if can_stop else on_time
@@ -115,16 +118,13 @@ def _loop(
     def repeated(carry: _Carry, steps: int, rows: int | None, reports: bool) -> tuple:
         """So many steps, as so many recorded `rows` unless that is `None`."""
         busy, end = active if can_stop and not system.costly_step else None, carry.clock + steps
-        # Skipped blocks leave the clock behind, so the last report is made afterwards.
-        report = (lambda now: bar.report(jnp.minimum(now.clock, end - 1))) if reports else None
-        options: dict = {"busy": busy, "after_block": report}
+        options: dict = {"busy": busy, "between_blocks": report if reports else None}
         if rows is None:
             carry, trace = repeat(turn, carry, steps, unroll=system.unroll, **options)
         else:
             carry, trace = repeat(recorded_turn, carry, rows, idle_output=row, **options)
-        if reports:
-            bar.report(end)
-        return carry._replace(clock=end), trace
+        # Skipped blocks leave the clock behind. Reading it keeps the last report after the others.
+        return carry._replace(clock=jnp.maximum(carry.clock, end) if reports else end), trace
 
     def advance(carry: _Carry, steps: int, reports: bool = progress) -> _Carry:
         return repeated(carry, steps, None, reports)[0] if steps else carry
@@ -141,9 +141,11 @@ def _loop(
             "thin it with every=, record less with record=, or pass record=False",
         )
         carry = advance(carry, burn_in)
-        carry, trace = repeated(carry, rows * every, rows, progress and rows > 0)
+        carry, trace = repeated(carry, rows * every, rows, progress)
         carry = advance(carry, rest)
 
+    if progress:
+        bar.report(carry.clock)
     ok = ~(lost(carry) | system.diverged(carry.state))
     status = status_where(ok)
     if can_stop:

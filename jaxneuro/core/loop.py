@@ -23,7 +23,7 @@ def repeat(
     unroll: int = 1,
     busy: Callable[[Carry], Bool[Array, ""]] | None = None,
     idle_output: Callable[[Carry], PyTree] = lambda carry: None,
-    after_block: Callable[[Carry], None] | None = None,
+    between_blocks: Callable[[Carry], None] | None = None,
 ) -> tuple[Carry, PyTree]:
     """Apply `turn` `count` times and stack its outputs.
 
@@ -41,16 +41,19 @@ def repeat(
 
         if count > _LONGEST_UNSPLIT:
             turns = jax.checkpoint(turns, prevent_cse=False)
-        end = turns(carry) if busy is None else if_any(busy(carry), lambda: turns(carry), skipped)
-        if after_block is not None:
-            after_block(end[0])
-        return end
+        return turns(carry) if busy is None else if_any(busy(carry), lambda: turns(carry), skipped)
+
+    def reported_block(carry: Carry, _: None) -> tuple[Carry, PyTree]:
+        carry, outputs = block(carry, size)
+        if between_blocks is not None and blocks > 1:
+            between_blocks(carry)
+        return carry, outputs
 
     size = _block_size(count, unroll) if count > _LONGEST_UNSPLIT or busy else count
     if size == count:
         return block(carry, count)
     blocks, rest = divmod(count, size)
-    carry, outputs = scan(lambda carry, _: block(carry, size), carry, length=blocks)
+    carry, outputs = scan(reported_block, carry, length=blocks)
     outputs = jax.tree.map(lambda x: x.reshape(blocks * size, *x.shape[2:]), outputs)
     if rest:
         carry, last = block(carry, rest)

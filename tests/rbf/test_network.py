@@ -54,7 +54,8 @@ def test_it_trains_as_a_layer(key, rng):
         loss, slope = eqx.filter_value_and_grad(
             lambda m: jnp.mean((jax.vmap(m)(X)[:, 0] - jnp.sin(X[:, 0] - X[:, 2])) ** 2)
         )(model)
-        updates, memory = adam.update(slope, memory)
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes its counts with reals
+            updates, memory = adam.update(slope, memory)
         return eqx.apply_updates(model, updates), memory, loss
 
     memory = adam.init(eqx.filter(model, eqx.is_array))
