@@ -1,4 +1,4 @@
-"""`minimize` on TSPLIB, against LKH and against its own polish of random tours."""
+"""`minimize` on TSPLIB, against LKH."""
 
 import json
 from functools import partial
@@ -17,7 +17,6 @@ from bench.harness import (
     timed,
 )
 from bench.tours import by_lkh
-from jaxneuro import hopfield
 
 
 def tour_row(name, entry):
@@ -27,11 +26,9 @@ def tour_row(name, entry):
     )
     found, cold = timed(partial(jn.minimize, problem, key=key))
     memory, warm = peak_megabytes(), timed(partial(jn.minimize, problem, key=key))[1]
-    blind = jn.minimize(problem, hopfield.Euler(), key=key, steps=0, restarts=2)
-    alone = jn.minimize(problem, key=key, polish=False)
-    lengths, times = [alone.value, found.value, blind.value, np.nan], [warm, cold, np.nan]
+    lengths, times = [found.value, np.nan], [warm, cold, np.nan]
     if installed("elkai"):
-        lengths[3], times[2] = by_lkh(problem)
+        lengths[1], times[2] = by_lkh(problem)
     return [*(100 * (float(length) / entry["optimum"] - 1) for length in lengths), *times, memory]
 
 
@@ -49,9 +46,7 @@ def tours():
     }
     header = [
         "Instances",
-        "Network, repaired",
-        "Polished",
-        "Polish of random tours",
+        "`minimize`",
         "LKH",
         "Warm",
         "First call",
@@ -59,7 +54,7 @@ def tours():
         "Peak MB",
     ]
     cells = [
-        [name, *(f"{gap:.2f}%" for gap in r[:4]), *map(seconds, r[4:7]), f"{r[7]:.0f}"]
+        [name, *(f"{gap:.2f}%" for gap in r[:2]), *map(seconds, r[2:5]), f"{r[5]:.0f}"]
         for name, r in rows.items()
     ]
     return table(

@@ -20,6 +20,7 @@ def no_cache(monkeypatch):
     monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the folder is named by XDG_CACHE_HOME")
 def test_a_second_command_finds_its_compiled_code(tmp_path):
     (tmp_path / "square.tsp").write_text(SQUARE)
@@ -42,6 +43,7 @@ def solve(capsys, *arguments):
     return int(length[0]), [int(city) - 1 for city in tour]
 
 
+@pytest.mark.long
 def test_tsp_prints_and_draws_a_tour(tmp_path, capsys):
     (tmp_path / "square.tsp").write_text(SQUARE)
     length, tour = solve(capsys, tmp_path / "square.tsp", "--plot", tmp_path / "tour.png")
@@ -49,6 +51,7 @@ def test_tsp_prints_and_draws_a_tour(tmp_path, capsys):
     assert (tmp_path / "tour.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["berlin52", "kroA100"])
 def test_tsp_on_real_instances(name, data, capsys):
     path = data / f"tsplib/{name}.tsp"
@@ -98,6 +101,7 @@ def fewer_variants(thorough, monkeypatch):
         monkeypatch.setattr(sacpso_rbf, "ABLATIONS", dict(list(sacpso_rbf.ABLATIONS.items())[::5]))
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("fewer_variants")
 @pytest.mark.parametrize(
     ("study", "quantity", "measured"),

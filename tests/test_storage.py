@@ -47,6 +47,7 @@ def test_every_kind_is_stored_whole_and_has_a_fixture():
         assert (name, frozenset(kind.attributes)) in fixtures, name
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("format-*-float*")), ids=lambda p: p.stem)
 def test_every_stored_model_gives_its_stored_answer(path, tmp_path, thorough):
     x64 = path.stem.endswith("64")
@@ -128,6 +129,7 @@ def test_a_flipped_bit_gives_the_right_data_or_a_clear_error(tmp_path, rng):
     assert refused > 500
 
 
+@pytest.mark.long
 def test_a_flipped_bit_in_a_checkpoint_changes_nothing(tmp_path, rng):
     def sweep():
         return jn.sweep(abs_of, {"a": np.arange(-6.0, 0)}, chunk_size=3, checkpoint=tmp_path).values
@@ -173,6 +175,7 @@ def test_permissions_and_links_are_kept(tmp_path):
     assert (jn.load(private), private.stat().st_mode & 0o777, link.is_symlink()) == (2, 0o600, True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [jn.swarm.CMA(), jn.swarm.SACPSO(4), jn.hopfield.Adaptive()])
 def test_trials_come_back_with_their_states_and_keys(method, tmp_path, key):
     saved = method, jn.trials(jn.problems.sphere(2), method, key=key, runs=2, steps=3)

@@ -68,7 +68,10 @@ def cond(holds: Bool[Array, ""], then: Callable[[], Tree], otherwise: Callable[[
 
 def if_any(wanted: Bool[Array, "..."], then: Callable[[], Tree], skip: Callable[[], Tree]) -> Tree:
     """`then()` if any run of a batch wants it. Under `vmap`, a `cond` would take both branches."""
-    return cond(_any_in_batch(wanted), then, skip)
+    anyone = _any_in_batch(wanted)
+    # Devices must take the same branch, or they would wait for ever to sum a shared gradient.
+    axes = tuple(varying_axes(anyone))
+    return cond(lax.pmax(anyone, axes) if axes else anyone, then, skip)
 
 
 def each(fn: Callable[..., PyTree], *batches: PyTree) -> PyTree:

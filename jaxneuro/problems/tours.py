@@ -21,7 +21,7 @@ from jaxneuro.problems.tour_search import NEIGHBOURS, improve_tours
 MOST_IN_A_MATRIX = 3000
 """Cities given by their coordinates; a network would take many minutes for more."""
 
-_MOST_KICKS = 40_000
+_MOST_CITIES, _MOST_KICKS = 100_000, 40_000
 
 
 class Tour(Problem):
@@ -88,10 +88,15 @@ class Cities(Tour):
     def __init__(self, coordinates: Array, rounding: str | None = None) -> None:
         points = np.asarray(coordinates)
         offsets = points - points[0]  # which float32 holds better, far from 0
-        found = KDTree(offsets).query(offsets, NEIGHBOURS + 1)[1].astype(np.int32)
-        # Among duplicates a city need not come first in its own list, or at all.
-        last_if_own = np.argsort(found == np.arange(len(found))[:, None], axis=1, kind="stable")
-        near = np.take_along_axis(found, last_if_own[:, :NEIGHBOURS], axis=1)
+        if len(points) > _MOST_CITIES:
+            raise ValueError(
+                f"There are {len(points):,} cities, over the limit of {_MOST_CITIES:,}: "
+                "split them into regions, or use a solver such as LKH."
+            )
+        # A tree cannot part duplicates, and would take quadratic time over them.
+        jitter = np.random.default_rng(0).random(points.shape) * 1e-9 * (np.ptp(offsets) or 1)
+        tree = KDTree(offsets + jitter)
+        near = tree.query(tree.data, NEIGHBOURS + 1)[1][:, 1:].astype(np.int32)
         self.coordinates, self.needs_float64 = coordinates, rounding is not None
         self.centred = Euclidean(offsets, near, rounding)  # type: ignore[arg-type]
 

@@ -13,6 +13,7 @@ def on_attractor(system, count):
     return np.asarray(maps.trajectory(system, START, 50 * count, burn_in=100, every=50).trace)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("period", [1, 2, 4])
 @pytest.mark.parametrize("system", [maps.Henon(), maps.OGYHenon()], ids=["Henon", "OGYHenon"])
 def test_every_start_is_captured(system, period, key, thorough):
@@ -33,6 +34,7 @@ def rescaled(s, a, units, offset):
     return offset + units * maps.Henon(a).step((s - offset) / units)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("period", [1, 2])
 @pytest.mark.parametrize(
     ("units", "offset"), [([1e-6, 1e-6], 0), ([1e6, 1e-6], 0), ([1e-3, 40], [1, 0]), ([1, 1], 1e7)]

@@ -21,7 +21,7 @@ def mean_capture(system, controller, steps, x0=(0.1, 0.1), count=1000):
     """Also checks that no orbit is lost, and that each ends on the target."""
     runs = simulate(system, controller, starts(system, x0, count), steps, record=False)
     assert runs.ok.all()
-    offsets = np.reshape(runs.state, (count, 1, -1)) - np.asarray(controller.target)
+    offsets = np.asarray(runs.state).reshape(count, 1, -1) - np.asarray(controller.target)
     assert np.abs(offsets).max(axis=2).min(axis=1).max() < 1e-6
     return float(runs.capture_time.mean())
 
@@ -66,6 +66,7 @@ def test_reference_capture_times(bound, waiting, steering):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("system", [HENON, maps.OGYHenon(1.45, 0.25)])
 def test_networks_copy_and_outdo_ogy_within_the_bound(system, key):
     target = maps.refine_orbit(system, A)
@@ -85,6 +86,7 @@ def test_networks_copy_and_outdo_ogy_within_the_bound(system, key):
         )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("period", [2, 4, 7])
 def test_longer_orbits_are_held(period, key):
     for orbit in maps.periodic_orbits(HENON, period, [0.1, 0.1], key=key):
@@ -93,6 +95,7 @@ def test_longer_orbits_are_held(period, key):
     assert mean_capture(HENON, control.imitate(linear, key=key), 20_000, count=20) < 5000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "parameter", "guess", "x0"),
     [
@@ -148,6 +151,7 @@ def test_control_turns_the_exponent_negative():
     )
 
 
+@pytest.mark.long
 def test_it_sweeps_and_differentiates(key, either_precision, assert_gradient):
     def capture(bound):
         return simulate(
@@ -209,6 +213,7 @@ def test_refusals(call, message):
         call()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("build", [control.ogy, control.targeting])
 def test_a_traced_controller_with_no_orbit_fails_its_run(build):
     def run(a):

@@ -94,6 +94,7 @@ def test_a_run_that_comes_back_from_infinity_is_still_lost():
     assert not jn.run(lambda x: 1 / x, 0.0, 2).ok
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("closure", [False, True])
 def test_a_diverged_run_leaves_a_shared_gradient_alone(closure, either_precision):
     def loss(rate, starts):

@@ -54,6 +54,7 @@ def in_stages(monkeypatch):
     compiling.compiled.cache_clear()
 
 
+@pytest.mark.long
 def test_a_random_system_that_stops_is_the_same_however_it_is_run(key, monkeypatch, in_stages):
     keys = [jax.random.fold_in(jax.random.fold_in(key, i), 0) for i in range(len(RATES))]
     states, traces, steps = zip(*map(by_hand, RATES, keys), strict=True)
@@ -81,6 +82,7 @@ def test_a_random_system_that_stops_is_the_same_however_it_is_run(key, monkeypat
         check(swept(chunk_size=5))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["Euler", "Momentum", "MeanField", "TransientChaos"])
 def test_lanes_give_the_plain_layouts_runs(name, key, rng):
     problem, method = jn.problems.qubo(rng.normal(size=(6, 6))), getattr(jn.hopfield, name)()
@@ -90,6 +92,7 @@ def test_lanes_give_the_plain_layouts_runs(name, key, rng):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-4), lanes, alone)
 
 
+@pytest.mark.long
 def test_stages_change_no_bit_of_a_chaotic_orbit(in_stages):
     def results():
         orbit = jn.maps.trajectory(jn.maps.Henon(), [0.1, 0.1], 1009, burn_in=70)
@@ -155,6 +158,7 @@ np.testing.assert_allclose(found, np.log(grid + 0.1), atol=0.01)
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", LINEAR_ALGEBRA)
 def test_batches_of_matrices_finish(name):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
@@ -190,6 +194,7 @@ except KeyboardInterrupt:
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", LONG)
 def test_ctrl_c_ends_long_work(name):
     command = [sys.executable, "-c", PRELUDE + INTERRUPTED.format(LONG[name])]

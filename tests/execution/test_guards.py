@@ -50,6 +50,7 @@ CALLS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", CALLS)
 def test_an_edit_is_seen_and_undoing_it_compiles_nothing(name, key, monkeypatch, compilations):
     for target in 1.0, 2.0, 3.0:
@@ -130,6 +131,7 @@ def test_a_function_that_is_not_jax_gets_the_remedy(fn):
         assert "jnp.where for if" in str(caught.value)
 
 
+@pytest.mark.long
 def test_an_edit_to_a_kernel_a_t_norm_or_a_problem_is_seen(key, monkeypatch):
     class Bowl(jn.problems.Box):
         def value(self, x):

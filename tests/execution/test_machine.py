@@ -54,6 +54,7 @@ class Wandering(jn.hopfield.Euler):
         return Restless(problem, self)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
 def test_a_random_run_that_stops_is_the_same_in_any_batch(generator, monkeypatch):
     def states(workers, **options):

@@ -90,11 +90,12 @@ FEATURES = {
     "gradient": lambda p: fitted(p, rbf.Gradient(steps=3)),
     "projection": lambda p: fitted(p, rbf.Projection(steps=3)),
     "forecast": lambda p: rbf.forecast(rbf.RBF(X, p, X[:, 0] / 9), [0.1, 0.2], 4).sum(),
-    "settle": lambda p: fuzzy.store(0.9 * p * X).settle(X[0]).state.sum(),
+    "settle": lambda p: fuzzy.store(0.5 * p * X + 0.4).settle(X[0] / 9).state.sum(),
 }
 NAMES = list(FEATURES)[: None if os.environ.get("JAXNEURO_THOROUGH") else 9]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(jax.device_count() > 1, reason="this is that process")
 def test_on_two_devices():
     command = [sys.executable, "-m", "pytest", "-x", "-q", "-p", "no:cacheprovider", __file__]

@@ -58,10 +58,12 @@ def parts(folder):
     return sorted(folder.glob("*part*"))
 
 
+@pytest.mark.long
 def test_devices_do_not_change_the_values():
     assert python(PRELUDE + DEVICES).wait(120) == 0
 
 
+@pytest.mark.long
 def test_two_hosts_get_the_whole_result(tmp_path):
     # The processes' own connections listen wherever the host's name points.
     if not socket.gethostbyname(socket.gethostname()).startswith("127."):
@@ -124,6 +126,7 @@ def test_a_fresh_volume_serves_as_a_checkpoint(tmp_path, key):
     assert jn.sweep(noisy, GRID, key=key, checkpoint=tmp_path).ok.all() and parts(tmp_path)
 
 
+@pytest.mark.long
 def test_kills_change_nothing(tmp_path, rng, thorough):
     folder = tmp_path / "killed"
     for attempt in range(20 if thorough else 3):

@@ -37,6 +37,7 @@ def test_a_map_with_a_matrix_product_stays_in_float64(late):
     np.testing.assert_allclose(late(jax.grad(lambda g: last_state(g).sum())), slopes, rtol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("late", LATE.values(), ids=LATE)
 def test_a_fit_and_its_gradient_by_the_data_stay_in_float64(late, rng, key):
     X = rng.random((40, 2))
@@ -62,6 +63,7 @@ def test_a_sweep_takes_a_map_with_an_argmax():
     assert jn.sweep(last, {"a": [2.0, 3.0]}).values.tolist() == [12, 27]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("chunk_size", [None, 1])
 @pytest.mark.parametrize("points", [2, 100, 300])
 def test_vmaps_of_a_sweep_and_their_gradient_match_broadcasting(points, chunk_size, rng):
@@ -91,6 +93,7 @@ def test_a_rebuilt_network_does_not_compile_again(rng, key, compilations):
     assert not seen
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("transform", [jax.vmap, lambda fn: jax.vmap(jax.grad(fn))])
 def test_bare_transformations_do_not_compile_again(transform, key, compilations):
     def total(gain):

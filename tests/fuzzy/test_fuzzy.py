@@ -47,6 +47,7 @@ def test_storing_and_recall_follow_the_formulas(count, size, rng):
     np.testing.assert_allclose(memory.recall(x), expected, rtol=1e-6)
 
 
+@pytest.mark.long
 @every_tnorm
 @both_forms
 def test_patterns_are_fixed_and_recall_settles_at_once(tnorm, dual, rng, x64):
@@ -121,6 +122,7 @@ def test_digits_come_back_exactly(fill, rng):
     assert (fuzzy.projection(pictures).recall(noisy) == clean).all(axis=(1, 2)).mean() >= 0.97
 
 
+@pytest.mark.long
 @every_tnorm
 def test_gradients_are_finite_at_zeros_and_ones(tnorm):
     patterns = jnp.array([[0, 0, 1, 0.5], [1, 0, 1, 0.2]])
@@ -130,6 +132,7 @@ def test_gradients_are_finite_at_zeros_and_ones(tnorm):
     assert all(np.isfinite(gradient).all() for gradient in gradients)
 
 
+@pytest.mark.long
 def test_the_familys_parameter_sweeps_and_differentiates(rng, x64, assert_gradient):
     patterns, x = rng.random((2, 3, 6))
 
@@ -170,6 +173,7 @@ def test_refusals(call, message):
         call()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dual", [False, True])
 @pytest.mark.parametrize("tnorm", ["product", "godel", "lukasiewicz"])
 def test_gradients_follow_the_winning_term(tnorm, dual, rng, x64, assert_gradient):

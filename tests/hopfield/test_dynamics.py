@@ -14,6 +14,7 @@ CITIES = jn.problems.ten_cities()
 EVERY_X = np.array(list(itertools.product([0, 1], repeat=14)))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "share"),
     [(MeanField(), 0.99), (TransientChaos(), 0.99), (TransientChaos(beta=0.003), 0.9)],
@@ -34,6 +35,7 @@ def test_transient_chaos_follows_its_formula(rng, key, x64):
     np.testing.assert_allclose(jn.run(network, network.init(key), 3).state.y, y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "method", [Momentum(), Momentum(Fourier(mu0=0.2)), MeanField(), TransientChaos()]
 )
@@ -62,6 +64,7 @@ def test_a_sparse_product_with_hubs_and_empty_rows(rng, x64):
     np.testing.assert_allclose(Quadratic(matrix).self_weights(), dense.diagonal())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_the_unit_of_length_leaves_the_tour_alone(scale, rng, key):
     points = rng.random((40, 2))

@@ -35,6 +35,7 @@ def test_a_plain_sigmoid_sticks_at_the_camels_wall():
     np.testing.assert_allclose(camel_path(0.2, alpha=0)[-1], [0, 0.70711], atol=1e-4)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("alpha", "mu", "valid", "optimal"),
     [
@@ -55,6 +56,7 @@ def test_ten_city_rates(alpha, mu, valid, optimal, key):
     assert (runs.value < 2.6777).mean() == pytest.approx(optimal, abs=bound)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [1, 32])
 def test_tour_steps_follow_the_formulas(runs, rng, key, either_precision):
     n, (A, B, D), dt, shape = 5, (1.1, 0.8, 0.6), 0.3, (0.9, 2.0, 3.5, 0.05, 0.08)
@@ -80,6 +82,7 @@ def test_quadratic_steps_by_hand_with_ones_own_activation(rng, x64):
     np.testing.assert_allclose(found, u)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [2, 16])
 def test_every_parameter_has_its_gradient(runs, key, either_precision, assert_gradient):
     def energy(p):
@@ -91,6 +94,7 @@ def test_every_parameter_has_its_gradient(runs, key, either_precision, assert_gr
     assert_gradient(energy, [1, 2, 3, 0.05, 0.03, 0.1, 1, 1.1, 0.9])
 
 
+@pytest.mark.long
 def test_an_activation_may_close_over_a_traced_value(key, x64, assert_gradient):
     def spread(gain):
         method = Euler(lambda u: jax.nn.sigmoid(gain * u), dt=0.1)

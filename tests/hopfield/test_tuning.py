@@ -10,6 +10,7 @@ from jaxneuro.hopfield import Euler, relaxed_loss, tune
 from jaxneuro.problems import TSP, Quadratic
 
 
+@pytest.mark.long
 def test_tuning_beats_the_papers_settings_on_new_cities(rng, key):
     problems = [TSP.from_coordinates(points) for points in rng.random((80, 10, 2))]
     tuned = tune(Euler(), problems[:16], key=key).method
@@ -21,12 +22,14 @@ def test_tuning_beats_the_papers_settings_on_new_cities(rng, key):
     assert np.mean(gains) > 1.96 * np.std(gains, ddof=1) / len(gains) ** 0.5
 
 
+@pytest.mark.long
 def test_a_descent_that_does_harm_returns_the_start(key):
     ruinous = optax.stateless(lambda slopes, _: optax.tree.full_like(slopes, 3.0))
     tuned = tune(Euler(), jn.problems.ten_cities(), key=key, steps=4, optimizer=ruinous)
     assert tuned.method.dt == pytest.approx(0.4)
 
 
+@pytest.mark.long
 def test_an_own_loss_is_descended_and_picks_the_result(key):
     def distance(network, u):
         return (u[0] - 1) ** 2  # with no weights, u = 10 steps × dt × bias

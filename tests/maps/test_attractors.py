@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import jaxneuro as jn
 from jaxneuro import maps
@@ -18,6 +19,7 @@ def test_a_torus_is_neither_periodic_nor_chaotic():
     assert attractor_period(maps.Standard(0.3), [3, 0.5]).motion == Motion.REGULAR
 
 
+@pytest.mark.long
 def test_the_basins_of_two_wells_and_of_infinity():
     wells = maps.Map(lambda x: (x[0] + 0.002 * (x[0] - x[0] ** 3), x[1] ** 2))  # slow to settle
     x, y = np.linspace(-2, 2, 20), np.array([0, 0.5, 1.5])
@@ -28,6 +30,7 @@ def test_the_basins_of_two_wells_and_of_infinity():
     assert (found.labels[:, 2] == -1).all()
 
 
+@pytest.mark.long
 def test_ikedas_chaos_coexists_with_a_fixed_point():
     found = maps.basins(maps.Ikeda(), np.linspace(-1, 5, 30), np.linspace(-2, 5, 30))
     assert sorted(found.periods.tolist()) == [0, 1]

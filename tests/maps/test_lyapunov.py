@@ -10,6 +10,7 @@ from jaxneuro.maps import Henon, Logistic, Map, lyapunov_spectrum
 START = [0.1, 0.1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "x0", "expected", "tolerance"),
     [
@@ -36,6 +37,7 @@ def test_henons_sum_dimension_and_error():
     assert found.error[:, 0].mean() == pytest.approx(0.0037, rel=0.2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("dim", "count"), [(2, 1), (3, 3), (3, 2), (4, 4), (6, 6), (9, 2), (9, 9)])
 @pytest.mark.parametrize(("steps", "burn_in"), [(41, 603)])
 def test_every_path_gives_a_linear_maps_eigenvalues(dim, count, steps, burn_in, rng, x64):
@@ -80,6 +82,7 @@ def test_an_uncoupled_expanding_coordinate_is_found():
     assert maps.largest_exponent(uncoupled, [1, 0.3], 500) == pytest.approx(np.log(2), abs=0.02)
 
 
+@pytest.mark.long
 def test_escape_is_flagged_but_size_is_not():
     assert not lyapunov_spectrum(Henon(a=2), START, 100).ok
     large = Map(lambda x: 1e6 * Henon().step(x / 1e6))
@@ -91,6 +94,7 @@ def test_float32_is_an_option():
     assert found.largest == pytest.approx(0.419, abs=0.02)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("transform", [jax.grad, jax.jacfwd, lambda f: jax.grad(jax.jit(f))])
 def test_the_gradient_on_a_stable_point_ignores_an_escape(transform, either_precision):
     def total(r):
@@ -101,6 +105,7 @@ def test_the_gradient_on_a_stable_point_ignores_an_escape(transform, either_prec
     assert transform(total)(2.5) == pytest.approx(1 / (2.5 - 2), rel=1e-5)  # d log|2 - r| / dr
 
 
+@pytest.mark.long
 def test_a_gradient_by_many_parameters(either_precision):
     def total(matrix):
         return lyapunov_spectrum(Map(lambda x: matrix @ x), np.zeros(6), 8).exponents.sum()
@@ -137,6 +142,7 @@ def test_a_wide_spectrum_in_many_dimensions_keeps_its_small_end(rng, x64):
     np.testing.assert_allclose(found, np.log(rates), atol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("count", [6, 9])
 def test_many_exponents_match_repeated_qr_over_a_short_run(count, rng, x64):
     steady, wave = np.diag(1.5 ** -np.arange(1, 9)), rng.normal(size=(8, 8)) / 20

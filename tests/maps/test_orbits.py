@@ -10,6 +10,7 @@ from jaxneuro.maps import Henon, Logistic, Map, OGYHenon, periodic_orbits, refin
 START = [0.1, 0.1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("period", "count"), [(1, 2), (2, 1), (3, 0), (6, 2), (12, 19), (18, 233)])
 def test_henons_orbits_are_all_found_once(period, count, key, x64):
     found = periodic_orbits(Henon(), period, START, key=key)
@@ -21,6 +22,7 @@ def test_henons_orbits_are_all_found_once(period, count, key, x64):
     np.testing.assert_allclose(np.prod(found.multipliers, axis=1), (-0.3) ** period, rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "x0", "period", "count"),
     [
@@ -36,6 +38,7 @@ def test_the_search_is_general(system, x0, period, count, key):
     assert len(periodic_orbits(system, period, x0, key=key)) == count
 
 
+@pytest.mark.long
 def test_the_papers_fixed_points(key):
     a, b = periodic_orbits(OGYHenon(), 1, START, key=key)
     np.testing.assert_allclose(
@@ -48,6 +51,7 @@ def test_the_papers_fixed_points(key):
     np.testing.assert_allclose(pushed, a.eigenvectors * a.multipliers[None], atol=1e-6)
 
 
+@pytest.mark.long
 def test_kinds():
     assert refine_orbit(Logistic(2.5), 0.5).kind == "sink"
     assert refine_orbit(Logistic(4), 0.7).kind == "source"
@@ -55,6 +59,7 @@ def test_kinds():
     assert refine_orbit(Logistic(2.5), 0.5, 2).kind == "none"
 
 
+@pytest.mark.long
 def test_refining_has_the_implicit_derivative(either_precision):
     def measures(a):
         orbit = refine_orbit(OGYHenon(a=a), [1, 1])
@@ -85,11 +90,13 @@ def test_the_search_refuses_to_be_traced(key):
         jax.jit(lambda a: periodic_orbits(Henon(a), 1, START, key=key))(1.4)
 
 
+@pytest.mark.long
 def test_henons_period_doublings(x64):
     found = maps.period_doublings(OGYHenon(a=0.1), "a", START, stop=1.4).values
     np.testing.assert_allclose(found, [0.3675, 0.9125, 1.0258554, 1.0511257], atol=1e-7)
 
 
+@pytest.mark.long
 def test_doublings_past_the_stop_are_not_invented():
     found = maps.period_doublings(Logistic(2.5), "r", 0.3, stop=3.2, count=2)
     assert found.ok.tolist() == [True, False]
@@ -110,6 +117,7 @@ def test_each_kind_of_bifurcation(system, parameter, guess, stop, kind, value):
     np.testing.assert_allclose(found.value, value, rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("period", [1, 2, 3, 4])
 def test_a_modulo_makes_no_twins(period, key):
     cat = jn.maps.Map(lambda s: np.array([[2, 1], [1, 1]]) @ s % 1)

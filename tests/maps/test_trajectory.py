@@ -12,6 +12,7 @@ def ikeda(x, y):
     return z.real, z.imag
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "formula"),
     [

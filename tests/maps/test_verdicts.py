@@ -47,6 +47,7 @@ def wells(a, s):
     return s + a * (s - s**3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(8))
 def test_coordinates_change_no_verdict(seed, key):
     change = random_coordinates(seed)
@@ -66,6 +67,7 @@ def test_coordinates_change_no_verdict(seed, key):
     np.testing.assert_allclose(cascade.values, [0.3675, 0.9125], atol=1e-6)
 
 
+@pytest.mark.long
 def test_jit_and_sweep_change_no_verdict():
     def verdict(r):
         found = attractor_period(Logistic(r), 0.3)
@@ -77,6 +79,7 @@ def test_jit_and_sweep_change_no_verdict():
     np.testing.assert_array_equal(jax.jit(jax.vmap(verdict))(rates), plain)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "x0"),
     [
@@ -93,6 +96,7 @@ def test_an_unstable_or_unreached_cycle_is_no_attractor(system, x0):
     assert not found.ok or found.period == 2 * (getattr(system, "r", 0) == 3.0001) > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("system", "x0", "period", "motion"),
     [
@@ -110,6 +114,7 @@ def test_periods_beside_the_easy_ones(system, x0, period, motion):
     assert (found.period, found.motion, found.ok) == (period, motion, True)
 
 
+@pytest.mark.long
 def test_no_verdict_contradicts_a_far_longer_run(thorough):
     def both(alpha):
         system = Map(rulkov, alpha=alpha)
@@ -125,6 +130,7 @@ def test_no_verdict_contradicts_a_far_longer_run(thorough):
     assert (motion == Motion.UNDECIDED).mean() < 0.05
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("seam", "turn"), [(0, 1), (-0.5, 1), (0, 360), (0.25, 1e-6), (-1, 2 * np.pi)]
 )
@@ -146,6 +152,7 @@ def test_a_map_that_keeps_areas_flips_where_it_should():
     assert (found.kind, found.value) == ("flip", pytest.approx(4, abs=1e-6))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", [None, 0, 1, 2])
 def test_only_attractors_have_basins(seed):
     change = (np.eye(2), [0, 0]) if seed is None else random_coordinates(2 * seed)
@@ -160,6 +167,7 @@ def test_only_attractors_have_basins(seed):
     assert np.abs(errors).max() < 0.01
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("matrix", [np.eye(2), [[1, 0], [1, 1]]])
 def test_chaos_on_two_nearby_lines_has_two_basins(matrix):
     system, carry = in_coordinates(chaos_beside_wells, matrix, [0, 0], 3.9)
@@ -174,6 +182,7 @@ def chaos_beside_wells(a, s):
     return jnp.stack([a * s[0] * (1 - s[0] / 1000), wells(0.1, s[1])])
 
 
+@pytest.mark.long
 def test_a_map_that_keeps_areas_has_no_attractor():
     side = np.linspace(0.1, 6, 8)
     assert maps.basins(maps.Standard(1.5), side, side).attractors == []
@@ -204,6 +213,7 @@ def lorenz(s, time):
     return jax.lax.fori_loop(0, 300, step, s)
 
 
+@pytest.mark.long
 def test_an_exponent_lost_in_rounding_is_not_reported():
     short, long = (maps.lyapunov_spectrum(Map(lorenz, time=t), [1, 1, 20], 1000) for t in (1.2, 3))
     assert short.ok and short.exponents[2] / 1.2 == pytest.approx(-14.57, abs=0.05)
@@ -213,6 +223,7 @@ def test_an_exponent_lost_in_rounding_is_not_reported():
     assert flat.ok and flat.exponents.sum() == pytest.approx(np.log(1e-25))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("offset", [5.4e6, 5.4e9])
 def test_a_small_motion_far_from_zero_keeps_its_digits(offset):
     system, x0 = Map(lambda x, r: offset + Logistic(r).step(x - offset), r=3.9), offset + 0.3

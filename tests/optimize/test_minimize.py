@@ -18,6 +18,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", AWKWARD)
 def test_the_answer_is_always_a_tour(name, key):
     problem = AWKWARD[name]
@@ -28,6 +29,7 @@ def test_the_answer_is_always_a_tour(name, key):
     assert solution.ok
 
 
+@pytest.mark.long
 def test_it_says_when_it_repaired(key):
     cities = jn.problems.ten_cities()
     assert jn.minimize(cities, Euler(), key=key, steps=1).repaired
@@ -36,6 +38,7 @@ def test_it_says_when_it_repaired(key):
     assert settled.value == pytest.approx(2.67765, abs=1e-5)
 
 
+@pytest.mark.long
 def test_more_restarts_are_never_worse(key):
     cities = jn.problems.ten_cities()
     values = [
@@ -46,12 +49,14 @@ def test_more_restarts_are_never_worse(key):
     assert values[0] > values[2]
 
 
+@pytest.mark.long
 def test_a_lost_run_never_wins_and_all_lost_is_not_ok(key):
     half = jn.problems.Box(lambda x: jnp.sum((jnp.sqrt(x) - 0.5) ** 2), [-1], [1])
     assert jn.minimize(half, Euler(), key=key).x[0] == pytest.approx(0.25, abs=1e-3)
     assert not jn.minimize(jn.problems.Box(lambda x: x * jnp.nan, [0], [1]), Euler(), key=key).ok
 
 
+@pytest.mark.long
 def test_it_composes_with_jit_vmap_and_grad(key, either_precision):
     def lowest(height):
         box = jn.problems.Box(lambda x: jnp.sum((x - 0.3) ** 2) + height**2, [-1, -1], 1)
@@ -63,6 +68,7 @@ def test_it_composes_with_jit_vmap_and_grad(key, either_precision):
     np.testing.assert_allclose(gradients, 2 * heights, atol=1e-5)
 
 
+@pytest.mark.long
 def test_evaluations_are_counted(key):
     calls = []
     problem = jn.problems.external(lambda x: calls.append(x) or x @ x, [-1, -1], 1)

@@ -13,6 +13,7 @@ def from_random_start(problem, key, **options):
     return jn.minimize(problem, Euler(), key=key, steps=0, restarts=1, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("cities", [3, 4, 9])
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_small_tours_reach_the_brute_force_optimum(cities, symmetric, rng, key):
@@ -23,6 +24,7 @@ def test_small_tours_reach_the_brute_force_optimum(cities, symmetric, rng, key):
         assert found.value == problem.length(found.x) == problem.length(tours).min()
 
 
+@pytest.mark.long
 def test_points_on_a_circle_are_untangled(rng, key):
     angles = 2 * np.pi * rng.permutation(150) / 150
     found = from_random_start(
@@ -32,12 +34,14 @@ def test_points_on_a_circle_are_untangled(rng, key):
     assert found.unpolished > 10 * found.value
 
 
+@pytest.mark.long
 def test_it_runs_under_jit_with_traced_distances(key):
     cities = jn.problems.ten_cities()
     value = jax.jit(lambda d: jn.minimize(TSP(d), key=key).value)(cities.distances)
     assert value == pytest.approx(2.67765, abs=1e-5)
 
 
+@pytest.mark.long
 def test_a_tours_length_has_the_gradient_of_that_tour(rng, key):
     points = rng.random((8, 2))
     tour = jn.minimize(TSP.from_coordinates(points), key=key).x
@@ -57,6 +61,7 @@ def test_no_single_flip_helps_afterwards(rng, key):
     assert found.value < found.unpolished
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "best"), [("G1", 11624), ("G11", 564), ("G14", 3064)])
 def test_gset(name, best, data, key):
     table = np.loadtxt(data / f"gset/{name}.txt", skiprows=1)
@@ -84,6 +89,7 @@ def test_one_descent_leaves_no_exchange_of_two_stretches_or_reversal(symmetric, 
         assert problem.length(tour) <= problem.length(np.array(list(rearranged(tour)))).min()
 
 
+@pytest.mark.long
 def test_a_grid_too_large_for_a_matrix(key, rng, tmp_path):
     points = rng.permutation(np.mgrid[:56, :56].reshape(2, -1).T) * 10 + 10**7
     rows = "\n".join(f"{i} {x} {y}" for i, (x, y) in enumerate(points, 1))

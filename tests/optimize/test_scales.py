@@ -12,6 +12,7 @@ import jaxneuro as jn
 from jaxneuro.problems import TSP, Box, qubo
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("lower", "upper", "optimum"),
     [(-1e9, 1e9, 1), (0, 1e9, 1), (-1e12, 5, 1), (-1, 1, 1e-9), (-3, 1e7, -2), (100, 101, 100.5)],
@@ -26,6 +27,7 @@ def bowl_at(optimum, x):
     return jnp.sum((x / optimum - 1) ** 2)
 
 
+@pytest.mark.long
 def test_a_curved_valley_in_a_wide_box(key):
     found = jn.minimize(Box(jn.problems.rosenbrock(5).fn, [-1e5] * 5, 1e5), key=key)
     np.testing.assert_allclose(found.x, 1, atol=1e-3)
@@ -36,6 +38,7 @@ def test_the_network_in_a_wide_box(key):
     np.testing.assert_allclose(jn.minimize(box, jn.hopfield.Adaptive(), key=key).x, 1, atol=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [None, jn.swarm.PSO()])
 def test_a_box_far_from_zero(method, key):
     box = Box(lambda x: (x[0] - (1.7e9 + 33.25)) ** 2, [1.7e9 + 10], [1.7e9 + 50])
@@ -50,6 +53,7 @@ def test_a_box_far_from_zero_is_refused_where_it_would_be_rounded(key):
             call(box, key=key)
 
 
+@pytest.mark.long
 def test_an_optimum_on_a_wall_is_inside_in_float64_too(key):
     x = np.float64(jn.minimize(Box(lambda x: x[0] - x[1], [0.7, 0], [1, 0.1]), key=key).x)
     assert 0.7 <= x[0] < 0.70001 and 0.09999 < x[1] <= 0.1
@@ -66,6 +70,7 @@ def knapsack(weights, values, capacity, slack):
     return penalty - np.diag(np.append(values, np.zeros(len(slack))))
 
 
+@pytest.mark.long
 def test_small_problems_are_solved_exactly(key, rng):
     matrices = [knapsack([5, 4, 3, 2], [16, 3, 4, 1], 7, [1, 2, 4]), -np.ones((1, 1))]
     matrices += [knapsack(*rng.integers(1, 12, (2, 8)), 15, [1, 2, 4, 8]) for _ in range(20)]
@@ -88,6 +93,7 @@ def test_ordinary_weights_stay_in_float32(rng):
         assert not qubo(matrix).searched_in_float64 and not qubo(1e-7 * matrix).searched_in_float64
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("skew", [0, 0.3])
 def test_traced_distances_are_polished_as_plain_ones(skew, key, rng):
     def length(distances):
@@ -98,6 +104,7 @@ def test_traced_distances_are_polished_as_plain_ones(skew, key, rng):
     np.testing.assert_allclose(jax.jit(length)(distances), length(distances), rtol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", [jn.hopfield.TransientChaos(), jn.hopfield.MeanField()])
 def test_the_length_of_a_forbidden_edge_does_not_matter(method, key, rng):
     points, (i, j) = rng.random((40, 2)), rng.integers(0, 40, (2, 12))
@@ -108,6 +115,7 @@ def test_the_length_of_a_forbidden_edge_does_not_matter(method, key, rng):
     assert max(lengths) == min(lengths) < 1.1 * jn.minimize(TSP(distances), key=key).value
 
 
+@pytest.mark.long
 def test_the_only_allowed_tour_is_found_and_none_is_not_ok(key, rng):
     order, distances = rng.permutation(20), np.full((20, 20), np.inf)
     distances[order, np.roll(order, -1)] = 1 + np.arange(20)
@@ -121,6 +129,7 @@ def test_only_forbidden_edges_are_capped(rng):
     assert TSP.from_coordinates(clusters).ceiling is TSP(rng.random((200, 200))).ceiling is None
 
 
+@pytest.mark.long
 def test_a_constant_in_the_objective_changes_no_answer(key, rng):
     box = Box(lambda x: 1e9 + jnp.sum((x - 1) ** 2), [-5, -5], 5)
     np.testing.assert_allclose(jn.minimize(box, key=key).x, 1, atol=1e-3)

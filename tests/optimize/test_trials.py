@@ -18,6 +18,7 @@ def test_only_tours_are_scored(key):
     assert runs.ok.all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("runs", "chunk_size"), [(5, None), (40, 1), (40, 16), (300, None)])
 def test_run_k_is_the_same_run(runs, chunk_size, key):
     reference = jn.trials(CITIES, Euler(), key=key, runs=40, steps=10).state
@@ -25,6 +26,7 @@ def test_run_k_is_the_same_run(runs, chunk_size, key):
     np.testing.assert_allclose(other[:40], reference[:runs], atol=1e-3)
 
 
+@pytest.mark.long
 def test_jit_vmap_and_sweep_agree_with_plain_calls(key, either_precision):
     def states(mu):
         return jn.trials(CITIES, Euler(Fourier(mu1=mu)), key=key, runs=16, steps=5).state
@@ -36,6 +38,7 @@ def test_jit_vmap_and_sweep_agree_with_plain_calls(key, either_precision):
     np.testing.assert_allclose(jn.sweep(states, {"mu": mus}).values, expected, atol=1e-4)
 
 
+@pytest.mark.long
 def test_one_compilation_for_many_values(compilations, either_precision):
     def call(value):
         method = Euler(Fourier(mu1=value, alpha1=value), dt=value)
@@ -58,6 +61,7 @@ def test_an_old_style_key_gives_the_same_runs():
     np.testing.assert_array_equal(old, new)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("runs", [6, 32])
 def test_diverged_runs_touch_neither_the_others_nor_the_gradient(runs, key):
     problem = jn.problems.Quadratic([[0.0]], [0.1])

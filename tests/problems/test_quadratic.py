@@ -40,6 +40,7 @@ def test_a_cut_counts_repeats_and_ignores_loops():
     assert gradient.tolist() == [-1, -1, 0, 0, -1]
 
 
+@pytest.mark.long
 def test_whole_values_are_exact(key):
     problem = max_cut([(0, 1), (1, 2)], [2**24 + 1, 2])
     assert float(problem.value([0, 1, 0])) == -(2**24 + 3)
@@ -68,4 +69,4 @@ def test_similar_graphs_have_few_shapes(rng):
     problems, x = list(map(jn.problems.max_cut, graphs)), rng.integers(2, size=800)
     assert len({tuple(np.shape(leaf) for leaf in jax.tree.leaves(p)) for p in problems}) <= 3
     for edges, problem in zip(graphs, problems, strict=True):
-        assert problem.value(x) == -np.sum(x[edges[:, 0]] != x[edges[:, 1]])
+        assert float(problem.value(x)) == -np.sum(x[edges[:, 0]] != x[edges[:, 1]])

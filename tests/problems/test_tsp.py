@@ -26,6 +26,7 @@ def test_the_default_weight_of_length_is_the_papers_on_its_cities():
     assert TSP(jn.problems.ten_cities().distances).D == pytest.approx(1)  # noqa: SIM300
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("edge", [2**24 + 1, 2**33 + 1])
 def test_whole_lengths_are_exact(edge, key):
     problem = TSP(np.full((3, 3), edge), D=0)
@@ -71,7 +72,7 @@ def test_repair_makes_a_tour_of_anything_and_keeps_a_valid_one(rng):
         (lambda: TSP(np.ones((5, 2))), "from_coordinates"),
         (lambda: TSP([[0, np.nan], [1, 0]]), r"distances\[0, 1\]"),
         (lambda: TSP.from_coordinates([[0, np.nan]]), "coordinates"),
-        (lambda: TSP.from_coordinates(np.zeros((10**6, 2))), "GB"),
+        (lambda: TSP.from_coordinates(np.zeros((10**6, 2))), "over the limit"),
         (lambda: TSP(np.ones((3, 3))).length([1, 2, 3]), "subtract 1"),
         (lambda: TSP(np.ones((3, 3))).length([0, 1, 2, 0]), "3 integers"),
     ],

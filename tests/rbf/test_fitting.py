@@ -19,6 +19,7 @@ def rmse(net, X, y):
     return np.sqrt(np.mean((np.asarray(net.predict(X)) - y) ** 2))
 
 
+@pytest.mark.long
 def test_the_default_finds_the_features_that_matter(key):
     X, y = make_friedman1(1400, random_state=0)
     net = rbf.fit(pd.DataFrame(X[:400]), pd.Series(y[:400]), key=key)
@@ -26,6 +27,7 @@ def test_the_default_finds_the_features_that_matter(key):
     assert net.scales[5:].max() < net.scales[:3].min() / 5
 
 
+@pytest.mark.long
 def test_several_outputs_and_another_kernel(key, rng):
     X = rng.random((200, 2))
     Y = np.c_[np.sin(3 * X[:, 0]), X.prod(axis=1)]
@@ -34,6 +36,7 @@ def test_several_outputs_and_another_kernel(key, rng):
     assert rmse(net, X[150:], Y[150:]) < 0.01
 
 
+@pytest.mark.long
 @every_method
 def test_units_offsets_and_constant_features_do_not_matter(method, key, rng):
     X = rng.normal(size=(300, 4)) * [1, 1, 1, 0]
@@ -53,6 +56,7 @@ def test_constant_targets_and_pure_noise(method, key, rng):
     assert rmse(rbf.fit(X[:100], noise[:100], method, key=key), X[100:], noise[100:]) < 1.1
 
 
+@pytest.mark.long
 @every_method
 def test_more_units_than_distinct_rows(method, key):
     X, y = np.tile([[0.0], [1], [2]], (10, 1)), np.tile([1.0, 3, 2], 10)
@@ -62,12 +66,14 @@ def test_more_units_than_distinct_rows(method, key):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
 
 
+@pytest.mark.long
 def test_very_wide_kernels_and_a_single_row(key):
     x = np.linspace(0, 1, 20)
     assert rmse(rbf.fit(x, x, rbf.LeastSquares(overlap=1e9), key=key), x, x) <= 1.001 * x.std()
     assert rbf.fit([[1, 2]], [3], key=key)([0, 0]) == pytest.approx(3)
 
 
+@pytest.mark.long
 def test_henons_exponent_from_its_series(key):
     orbit = np.asarray(jn.maps.trajectory(jn.maps.Henon(), [0.1, 0.1], 2011, burn_in=100).trace)
     of_states = jn.maps.Map(rbf.fit(orbit[:2000], orbit[1:2001], key=key))
@@ -92,6 +98,7 @@ def test_forecasts_with_a_delay_and_channels(key):
     )
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 def test_scikit_learns_checks(thorough):
     check_estimator(RBFRegressor() if thorough else RBFRegressor(rbf.LeastSquares(overlap=3)))

@@ -22,6 +22,7 @@ def error(found, truth):
     return np.sqrt(np.mean((np.float64(found) - truth) ** 2))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("offset", [1e4, 1.7e9, 1e12])
 def test_an_offset_of_y_costs_nothing(offset, tmp_path):
     plain, net = error(fit(X, Y).predict(X), Y), fit(X, Y + offset)
@@ -72,6 +73,7 @@ def test_a_masked_value_is_treated_as_nan():
         RBFRegressor().fit(X, masked)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("delay", "horizon"), [(3, 1), (1, 5), (2, 3)])
 def test_a_forecast_follows_how_the_samples_were_cut(delay, horizon, rng):
     series = 1.5 * np.sin(0.23 * np.arange(420))

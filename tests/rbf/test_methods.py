@@ -27,6 +27,7 @@ def standardised(y):
     return (y - y.mean()) / y.std()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("normalised", [False, True])
 def test_lms_is_the_plain_loop(normalised, curve, key, x64):
     x, y = curve
@@ -87,6 +88,7 @@ def test_least_squares_in_blocks_is_least_squares(key, rng, x64):
     np.testing.assert_allclose(layer(net), np.linalg.lstsq(design(net, x), standardised(y))[0])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("optimizer", [None, optax.sgd(0.05, momentum=0.9), optax.lbfgs()])
 def test_any_optimiser_descends(optimizer, key):
     x = np.linspace(-3, 3, 200)
@@ -95,6 +97,7 @@ def test_any_optimiser_descends(optimizer, key):
     assert np.nanmin(result.losses) < result.losses[0] / 3
 
 
+@pytest.mark.long
 def test_descent_stops_early_when_held_out_rows_gain_nothing(key, rng):
     x, y = rng.normal(size=(100, 3)), rng.normal(size=100)
     result = rbf.train(x, y, Gradient(patience=20, batch_size=32), key=key, units=30)
@@ -102,6 +105,7 @@ def test_descent_stops_early_when_held_out_rows_gain_nothing(key, rng):
     assert result.status == jn.Status.STOPPED
 
 
+@pytest.mark.long
 def test_fits_map_over_keys_data_and_rates(curve, key):
     x, y = curve
 
@@ -114,6 +118,7 @@ def test_fits_map_over_keys_data_and_rates(curve, key):
     np.testing.assert_allclose(mapped[1], errors(keys[1], targets[1], rates[1]), atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_least_squares_fit_is_differentiable_in_the_targets(curve, key, either_precision):
     x, y = curve
 

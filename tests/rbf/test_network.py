@@ -17,6 +17,7 @@ OF_DISTANCE = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("dim", [2, 40])
 @pytest.mark.parametrize(
     ("kernel", "normalised"), [*((name, False) for name in OF_DISTANCE), ("gaussian", True)]

@@ -15,6 +15,7 @@ def error(net, X, y):
     return np.sqrt(np.mean((net.predict(X[80:]) - y[80:]) ** 2)) / y.std()
 
 
+@pytest.mark.long
 def test_it_halves_the_plain_recipes_error_and_prunes(bumps, key):
     X, y = bumps
     net = rbf.fit(X[:80], y[:80], rbf.Swarm(), key=key)
@@ -22,6 +23,7 @@ def test_it_halves_the_plain_recipes_error_and_prunes(bumps, key):
     assert net.units <= 12 and np.all(net.weights != 0)
 
 
+@pytest.mark.long
 def test_it_does_not_fit_noise_where_the_papers_fitness_does(bumps, key, rng):
     X, y = bumps[0], rng.normal(size=280)
     ours, papers = (
@@ -31,6 +33,7 @@ def test_it_does_not_fit_noise_where_the_papers_fitness_does(bumps, key, rng):
     assert ours.units < 6
 
 
+@pytest.mark.long
 def test_lms_weights_and_refinement_under_jit(bumps, key):
     X, y = bumps
 

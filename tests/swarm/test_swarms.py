@@ -52,6 +52,7 @@ def test_a_ring_follows_neighbours_only(key):
     assert asked[1, 2] == 2 and 2 < asked[1, 3] < 3
 
 
+@pytest.mark.long
 @every_swarm
 def test_ask_and_tell_is_the_same_search(method, key, x64):
     box = Box(squares, [-5, -5, -5], 5)
@@ -61,6 +62,7 @@ def test_ask_and_tell_is_the_same_search(method, key, x64):
     )
 
 
+@pytest.mark.long
 @every_swarm
 def test_walls_holes_and_the_budget(method, key):
     seen = []
@@ -79,6 +81,7 @@ def test_walls_holes_and_the_budget(method, key):
     assert found.value == objective(found.x)
 
 
+@pytest.mark.long
 @every_swarm
 def test_a_long_run_stays_inside_and_nan_everywhere_is_not_ok(method, key):
     def wall(x):
@@ -90,17 +93,20 @@ def test_a_long_run_stays_inside_and_nan_everywhere_is_not_ok(method, key):
     assert not jn.minimize(Box(lambda x: x[0] * jnp.nan, [0], 1), method, key=key, steps=30).ok
 
 
+@pytest.mark.long
 def test_the_default_solves_a_rotated_ill_conditioned_bowl_off_centre(key, rng, x64):
     matrix = np.linalg.qr(rng.normal(size=(8, 8)))[0] * np.logspace(0, 3, 8)
     box = Box(lambda x: squares((x - 4.2) @ matrix), np.full(8, -5), 5)
     assert jn.minimize(box, key=key, max_evaluations=15_000).value < 1e-8
 
 
+@pytest.mark.long
 def test_the_default_restarts_out_of_local_minima_and_scales_up(key):
     assert jn.minimize(jn.problems.rastrigin(3), key=key).value < 1e-4
     assert jn.minimize(jn.problems.sphere(250), key=key, steps=2000).value < 1e-4
 
 
+@pytest.mark.long
 def test_polish_finishes_inside_the_box(key, x64):
     rosenbrock = jn.problems.rosenbrock(6)
     found = jn.minimize(rosenbrock, PSO(), key=key, steps=60, polish=True)
@@ -111,6 +117,7 @@ def test_polish_finishes_inside_the_box(key, x64):
     np.testing.assert_allclose(walled.x, [1, 2], atol=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("operator", ["schedules", "chaos", "mutation", "crossover"])
 def test_each_operator_can_be_switched_off(operator, key):
     asked = [
@@ -136,6 +143,7 @@ def test_only_laggards_mutate_and_alpha_scales_the_jump(key, x64):
     np.testing.assert_allclose(large - still, 2 * (small - still))
 
 
+@pytest.mark.long
 def test_coefficients_sweep_and_differentiate(key, x64, assert_gradient):
     def value(alpha, w=0.9):
         return jn.trials(
