@@ -22,6 +22,12 @@ def room_for_more_programs():
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """pytest's own is named after the test, so a message that holds it would match its case."""
+    return tmp_path_factory.mktemp("files")
+
+
+@pytest.fixture
 def key():
     return jax.random.key(0)
 
