@@ -33,7 +33,7 @@ class _AlongTheCurve(Search):
     problem: Cities
 
     def init(self, key: PRNGKeyArray) -> Int[Array, " cities"]:
-        points = jnp.asarray(self.problem.centred.points)
+        points = jnp.asarray(self.problem.places.points)[self.problem.site]
         u, v = jnp.pad(points, ((0, 0), (0, 1))).T[:2]
         angle = math.tau * uniform(key, (), u.dtype)
         x, y = u * jnp.cos(angle) - v * jnp.sin(angle), u * jnp.sin(angle) + v * jnp.cos(angle)

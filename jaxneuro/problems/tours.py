@@ -64,11 +64,14 @@ class Tour(Problem):
         return self.polish(x[None], steps, key[None]).x[0]
 
     def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
-        taken = jnp.zeros(len(xs), jnp.int32)
-        if self.cities >= 3:
-            metric, symmetric = self.metric()
-            xs, taken = improve_tours(lax.stop_gradient(metric), symmetric, xs, steps, keys)
+        xs, taken = self._improved(xs, steps, keys)
         return Polished(xs, self.value(xs), taken)
+
+    def _improved(self, orders: Array, steps: int, keys: PRNGKeyArray) -> tuple[Array, Array]:
+        if orders.shape[1] < 3:
+            return orders, jnp.zeros(len(orders), jnp.int32)
+        metric, symmetric = self.metric()
+        return improve_tours(lax.stop_gradient(metric), symmetric, orders, steps, keys)
 
 
 class Cities(Tour):
@@ -82,7 +85,8 @@ class Cities(Tour):
     """
 
     coordinates: Float[Array, "cities axes"]
-    centred: Euclidean = eqx.field(repr=False)
+    places: Euclidean = eqx.field(repr=False)  # the distinct ones
+    site: Int[Array, " cities"] = eqx.field(repr=False)  # each city's place
     needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
 
     def __init__(self, coordinates: Array, rounding: str | None = None) -> None:
@@ -93,12 +97,15 @@ class Cities(Tour):
                 f"There are {len(points):,} cities, over the limit of {_MOST_CITIES:,}: "
                 "split them into regions, or use a solver such as LKH."
             )
-        # A tree cannot part duplicates, and would take quadratic time over them.
-        jitter = np.random.default_rng(0).random(points.shape) * 1e-9 * (np.ptp(offsets) or 1)
-        tree = KDTree(offsets + jitter)
-        near = tree.query(tree.data, NEIGHBOURS + 1)[1][:, 1:].astype(np.int32)
+        # Cities at one place would fill each other's lists of neighbours, so places are searched.
+        places, site = np.unique(offsets, axis=0, return_inverse=True)
+        ranks = list(
+            range(2, min(NEIGHBOURS, len(places) - 1) + 2)
+        )  # the first is the place itself
+        near = KDTree(places).query(places, ranks or [1])[1].astype(np.int32)
         self.coordinates, self.needs_float64 = coordinates, rounding is not None
-        self.centred = Euclidean(offsets, near, rounding)  # type: ignore[arg-type]
+        self.places = Euclidean(places, near, rounding)  # type: ignore[arg-type]
+        self.site = site.ravel().astype(np.int32)  # type: ignore[assignment]
 
     @property
     def cities(self) -> int:
@@ -112,19 +119,31 @@ class Cities(Tour):
     def distances(self) -> np.ndarray:
         """The whole matrix, computed when it is asked for."""
         require_matrix_fits(self.cities)
-        return ROUNDINGS[self.centred.rounding](np, cdist(self.coordinates, self.coordinates))
+        return ROUNDINGS[self.places.rounding](np, cdist(self.coordinates, self.coordinates))
 
     def metric(self) -> tuple[Metric, bool]:
-        return cast(self.centred, self.dtype), True
+        return cast(self.places, self.dtype), True
+
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+        site, count = jnp.asarray(self.site), self.places.cities
+        times = jnp.arange(self.cities, dtype=jnp.int32)
+
+        def places_in_order(tour: Array) -> Array:
+            return jnp.argsort(jax.ops.segment_min(times, site[tour], count)).astype(jnp.int32)
+
+        orders, taken = self._improved(jax.vmap(places_in_order)(xs), steps, keys)
+        xs = jnp.argsort(jnp.argsort(orders)[:, site]).astype(jnp.int32)
+        return Polished(xs, self.value(xs), taken)
 
     def value(self, x: ArrayLike) -> Float[Array, "*tours"]:
         """Return the length of the tour `x`; infinite if it is no tour."""
-        return in_float64_if(self.needs_float64, _length, self.centred, jnp.asarray(x))
+        return in_float64_if(self.needs_float64, _length, self.places, self.site, jnp.asarray(x))
 
 
 @jax.jit
-def _length(metric: Euclidean, tour: Array) -> Array:
-    edges = metric.of(metric.points[tour] - metric.points[jnp.roll(tour, -1, axis=-1)])
+def _length(places: Euclidean, site: Array, tour: Array) -> Array:
+    points = places.points[site[tour]]
+    edges = places.of(points - jnp.roll(points, -1, axis=-2))
     return total_if_a_tour(tour, edges)
 
 

@@ -103,3 +103,13 @@ def test_a_grid_too_large_for_a_matrix(key, rng, tmp_path):
         assert found.value == pytest.approx(measure(edges).sum(), rel=1e-6)
         assert found.value < 1.02 * 10 * len(points) < found.unpolished < 1.5 * found.value
     assert rounded.distances[0, 1] == np.ceil(np.linalg.norm(points[0] - points[1]))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("places", [1, 4, 320])
+def test_many_cities_at_each_place(places, key, rng):
+    angles = rng.permutation(np.arange(3200) % places) * 2 * np.pi / places
+    problem = TSP.from_coordinates(np.c_[np.cos(angles), np.sin(angles)])
+    found = jn.minimize(problem, key=key, polish=640)
+    assert found.ok and found.value == problem.length(found.x)
+    assert found.value == pytest.approx(2 * places * np.sin(np.pi / places), abs=1e-4)
