@@ -8,8 +8,8 @@ float32. Along an explicit mesh's axis, JAX cannot batch an indexing or a loop.
 import functools
 from collections.abc import Callable, Sequence
 
+import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
@@ -43,7 +43,7 @@ def with_late_rules(compute: Callable[[], PyTree]) -> PyTree:
 
             changes = iter(_linear_p.bind(*residuals, *partial.direction, apply=apply, x64=x64))
             return outcome, jax.tree.map(
-                lambda x: next(changes) if _moves(x) else _still(x), outcome
+                lambda x: next(changes) if eqx.is_inexact_array(x) else _still(x), outcome
             )
 
     arrays, outcome = with_derivative(_with_batching(fn, x64), derivative)(*captured)
@@ -53,14 +53,10 @@ def with_late_rules(compute: Callable[[], PyTree]) -> PyTree:
 def _linearised(partial: PartialJVP) -> tuple[PyTree, Function]:
     def moving(*point: Array) -> tuple[list[Array], PyTree]:
         outcome = partial.fn(*point)
-        return list(filter(_moves, jax.tree.leaves(outcome))), outcome
+        return list(filter(eqx.is_inexact_array, jax.tree.leaves(outcome))), outcome
 
     _, push, outcome = jax.linearize(moving, *partial.point, has_aux=True)
     return outcome, push
-
-
-def _moves(array: Array) -> bool:
-    return jnp.issubdtype(array.dtype, jnp.inexact)
 
 
 def _still(array: Array) -> np.ndarray:

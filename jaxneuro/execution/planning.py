@@ -49,10 +49,10 @@ class Batch(NamedTuple):
         chunks = min(chunks, _TASK_OUTPUT_BYTES // (self.item_bytes * chunk))
         return Plan(self.items, chunk, 1 if self.usage.calls_python else max(chunks, 1))
 
-    def whole_plan(self, workers: int = 1) -> Plan:
-        """One task for each worker."""
-        chunk = self.chunk(workers)
-        return Plan(self.items, chunk, math.ceil(self.items / (chunk * workers)))
+    def whole_plan(self) -> Plan:
+        """One task that holds every chunk."""
+        chunk = self.chunk(workers=1)
+        return Plan(self.items, chunk, math.ceil(self.items / chunk))
 
     def chunk(self, workers: int) -> int:
         """Equal chunks, equally many for each worker, in whole vectors where that wastes little."""

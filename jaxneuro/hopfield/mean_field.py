@@ -183,9 +183,8 @@ class EdgeField(_Annealing):
 
     def answer(self, state: Edges) -> tuple[Array, Float[Array, ""], Bool[Array, ""]]:
         successors = argmin(-state.v, 1)
-        tour = scan(lambda city, _: (successors[city], city), jnp.int32(0), length=len(successors))[
-            1
-        ]
+        start, cities = jnp.int32(0), len(successors)
+        _, tour = scan(lambda city, _: (successors[city], city), start, length=cities)
         value = self.problem.value(tour).astype(state.v.dtype)
         return tour, value, jnp.isfinite(value) & jnp.all(state.v[tour, jnp.roll(tour, -1)] > 0.5)
 

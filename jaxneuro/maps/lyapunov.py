@@ -72,5 +72,6 @@ def largest_exponent(
         >>> round(float(jn.maps.largest_exponent(jn.maps.Logistic(r=4), 0.3)), 2)
         0.69
     """
-    options: dict = {"burn_in": burn_in, "count": 1, "dtype": dtype, "progress": progress}
-    return lyapunov_spectrum(map, x0, steps, **options).largest
+    return lyapunov_spectrum(
+        map, x0, steps, burn_in=burn_in, count=1, dtype=dtype, progress=progress
+    ).largest

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from jaxneuro.problems.metrics import ROUNDINGS
+
 # The format fixes these constants; the published optima depend on them.
 _PI = 3.141592
 _EARTH_RADIUS = 6378.388
@@ -16,12 +18,8 @@ def degrees(points: np.ndarray) -> np.ndarray:
     return whole + 5 * (points - whole) / 3
 
 
-def _rounded(metric: str) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda points: np.floor(cdist(points, points, metric) + 0.5)
-
-
-def _ceiling(points: np.ndarray) -> np.ndarray:
-    return np.ceil(cdist(points, points))
+def _rounded(metric: str, rounding: str = "nearest") -> Callable[[np.ndarray], np.ndarray]:
+    return lambda points: ROUNDINGS[rounding](np, cdist(points, points, metric))
 
 
 def _pseudo_euclidean(points: np.ndarray) -> np.ndarray:
@@ -44,7 +42,7 @@ METRICS: dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]] = {
     "MAN_3D": (3, _rounded("cityblock")),
     "MAX_2D": (2, _rounded("chebyshev")),
     "MAX_3D": (3, _rounded("chebyshev")),
-    "CEIL_2D": (2, _ceiling),
+    "CEIL_2D": (2, _rounded("euclidean", "up")),
     "ATT": (2, _pseudo_euclidean),
     "GEO": (2, _geographical),
 }
