@@ -1,4 +1,4 @@
-"""Run benchmark suites and, with --write, put their tables into the manual."""
+"""Run benchmark suites and, with --write, keep their tables in bench/results."""
 
 import argparse
 import importlib
@@ -21,8 +21,10 @@ SUITES = (
     "fuzzy",
     "core",
     "interfaces",
+    "devices",
+    "first_calls",
 )
-MANUAL = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+RESULTS = Path(__file__).parent / "results"
 
 
 def machine():
@@ -44,7 +46,7 @@ def machine():
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
-    parser.add_argument("--write", action="store_true", help=f"update docs/{MANUAL.name}")
+    parser.add_argument("--write", action="store_true", help="update bench/results")
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no suite named {', '.join(unknown)}")
@@ -56,11 +58,9 @@ def main():
     for suite in options.suites or SUITES:
         tables = list(importlib.import_module(f"bench.{suite}").tables())
         if options.write:
-            opening, closing = f"<!-- {suite} -->", f"<!-- /{suite} -->"
-            before, _, rest = MANUAL.read_text(encoding="utf-8").partition(opening)
             hardware = in_fresh_process(importlib.import_module("bench.__main__").machine)
-            section = "\n\n".join([opening, hardware, *tables, closing])
-            MANUAL.write_text(before + section + rest.partition(closing)[2], encoding="utf-8")
+            text = "\n\n".join([hardware, *tables]) + "\n"
+            (RESULTS / f"{suite}.md").write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":

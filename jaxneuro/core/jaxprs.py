@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import jax
+from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array
 
 Jaxpr: TypeAlias = Any  # open or closed: JAX has two classes for them up to 0.10, and one later
@@ -27,6 +28,15 @@ def applied(equation: Equation, *inputs: Array) -> list[Array]:
     with equation.ctx.manager:
         results = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
     return results if primitive.multiple_results else [results]
+
+
+def contains(program: Jaxpr, name: str) -> bool:
+    """Whether an operation of this name is anywhere in the program."""
+    return any(
+        equation.primitive.name == name
+        or any(contains(body, name) for body in jaxprs_in_params(equation.params))
+        for equation in program.eqns
+    )
 
 
 def scan_layout(equation: Equation) -> tuple[int, int]:

@@ -36,7 +36,8 @@ class PartialJVP(NamedTuple):
             replaced = dict(zip(moving, moved, strict=True))
             return fn(*(replaced.get(i, value) for i, value in enumerate(primals)))
 
-        return cls(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])
+        point, direction = ([jnp.asarray(x[i]) for i in moving] for x in (primals, tangents))
+        return cls(of_moving, point, direction)
 
     @property
     def is_few(self) -> bool:

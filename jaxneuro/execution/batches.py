@@ -63,11 +63,11 @@ def run_batch(
         executor, reports = Devices(devices) if devices else threads, progress or checkpoint
         plan = batch.plan(executor.workers, _TASKS_PER_WORKER * (8 if reports else 1))
         if plan.task_size == count and axes == (count,) and not (reports or devices):
-            return run_compiled(task, job, np.int32(0), plan)
-        program, _ = compiled(Form((task, (job, np.int32(0), plan))))
+            return run_compiled(task, job, np.int32(0), np.int32(count), plan)
+        program, _ = compiled(Form((task, (job, np.int32(0), np.int32(count), plan))))
 
         def run_task(arrays: Sequence[Array], first: int) -> list[Array]:
-            return program(*arrays, np.int32(first))
+            return program(*arrays, np.int32(first), np.int32(count))
 
         crowded = executor.workers > 1 and usage.matrix_side >= LARGE_MATRIX
         with (

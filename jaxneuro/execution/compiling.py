@@ -16,6 +16,7 @@ from jaxneuro.execution.guards import guarded, unguarded
 from jaxneuro.execution.lapack import in_small_batches
 from jaxneuro.execution.late_rules import with_late_rules
 from jaxneuro.execution.meshes import has_explicit_axes, unsharded, without_a_mesh
+from jaxneuro.execution.spreading import free_devices, on_one_device
 from jaxneuro.execution.stages import staged
 
 Outcome = TypeVar("Outcome")
@@ -32,7 +33,8 @@ def run_compiled(fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
         arrays, form = split(unsharded(on_device(call), only_explicit=True))
         # Under `shard_map`, a shared argument's gradient is then summed once, outside all loops.
         nested = functools.partial(_nested, varying(arrays, varying_axes(arrays)), form)
-        outputs, outcome = with_late_rules(nested) if has_explicit_axes() else nested()
+        is_late = has_explicit_axes() or free_devices(arrays) > 1
+        outputs, outcome = with_late_rules(nested) if is_late else nested()
     else:
         with without_a_mesh():
             arrays, form = split(unsharded(on_device(call), only_explicit=True))
@@ -51,6 +53,7 @@ def _nested(arrays: list[Array], call: Form) -> tuple[list[Array], Form]:
 def compiled(call: Form) -> tuple[Callable[..., list[Array]], Form]:
     """The program for `(fn, arguments)` of this form, from arrays to arrays; and its outcome's."""
     trace = jax.make_jaxpr(_nested.__wrapped__, return_shape=True)  # type: ignore[attr-defined, call-overload]
-    program, (_, outcome) = trace(call.types, call)
+    with on_one_device():
+        program, (_, outcome) = trace(call.types, call)
     device = current_device()
     return staged(in_small_batches(program) if device.is_cpu else program, device), outcome

@@ -9,6 +9,7 @@ import jax
 from jaxneuro.core.machine import usable_cores
 
 _CPU_OPTIONS: dict = {
+    "xla_backend_optimization_level": 1,  # LLVM's higher levels take longer, and gain us nothing
     "xla_cpu_prefer_vector_width": 512,  # XLA stops at 256 bits unless told otherwise
     # The cores already have a chunk each; sharing one step among them costs more than it gains.
     "xla_cpu_enable_concurrency_optimized_scheduler": False,

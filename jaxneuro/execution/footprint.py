@@ -1,7 +1,8 @@
 """Reading a traced program: the memory that one item touches, and the time that it may take."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jax.extend.core import Literal, Var, jaxprs_in_params
@@ -24,11 +25,12 @@ class Footprint(NamedTuple):
     matrix_side: int  # of the largest matrix handed to LAPACK
 
 
-def footprint(program: Jaxpr) -> Footprint:
-    """Measure a program whose last input is the item's index. With no loop, all counts as hot."""
+def footprint(program: Jaxpr, differs: Sequence[bool]) -> Footprint:
+    """Measure a program, given which inputs differ between items. With no loop, all is hot."""
     hot, peak, calls_python, side = 0, 1, False, 0
     jaxpr = opened(program)
-    for equation, in_loop, is_own in _operations(jaxpr, {jaxpr.invars[-1]}, in_loop=False):
+    own = set(itertools.compress(jaxpr.invars, differs))
+    for equation, in_loop, is_own in _operations(jaxpr, own, in_loop=False):
         calls_python |= "callback" in equation.primitive.name
         if is_own:
             size = max((size_in_bytes(var.aval) for var in equation.outvars), default=0)

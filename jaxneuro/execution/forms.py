@@ -11,6 +11,7 @@ from jaxtyping import Array, PyTree
 
 _SETTINGS: tuple = (  # those that change what a function traces to
     jax.enable_x64,
+    jax.default_device,
     jax.default_matmul_precision,
     jax.default_prng_impl,
     jax.numpy_dtype_promotion,

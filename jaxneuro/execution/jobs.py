@@ -17,6 +17,7 @@ from jaxneuro.core.progress import ProgressBar
 from jaxneuro.execution.footprint import Footprint, constants, footprint
 from jaxneuro.execution.forms import Form
 from jaxneuro.execution.planning import Layout, Plan
+from jaxneuro.execution.spreading import on_one_device
 
 
 class Job(eqx.Module):
@@ -40,18 +41,24 @@ class Job(eqx.Module):
 def measured(job: Form) -> tuple[PyTree, Footprint]:
     """The shapes of one item, and the memory that computing it touches."""
     trace = jax.make_jaxpr(lambda arrays, i: job.filled(arrays).one(i), return_shape=True)
-    program, item = trace(job.types, np.int32(0))
-    return item, footprint(program)
+    with on_one_device():
+        program, item = trace(job.types, np.int32(0))
+    return item, footprint(program, [False] * len(job.types) + [True])
 
 
-def task(job: Job, first: Int[Array, ""], plan: Plan, unit: str | None = None) -> PyTree:
-    """The plan's chunks from item `first` on, with a progress bar if there is a `unit`."""
-    bar = ProgressBar(plan.items, unit or "")
+def task(
+    job: Job,
+    first: Int[Array, ""],
+    count: Int[Array, ""],
+    plan: Plan,
+    bar: ProgressBar | None = None,
+) -> PyTree:
+    """The plan's chunks from item `first` on, of `count` in all."""
 
     def chunk(start: Array) -> PyTree:
         # The last item fills up the last chunk, so there is one shape to compile.
-        items = job.many(jnp.minimum(start + np.arange(plan.chunk, dtype=np.int32), plan.items - 1))
-        if unit:
+        items = job.many(jnp.minimum(start + np.arange(plan.chunk, dtype=np.int32), count - 1))
+        if bar:
             bar.report(start + plan.chunk)
         return items
 
@@ -63,7 +70,8 @@ def task(job: Job, first: Int[Array, ""], plan: Plan, unit: str | None = None) -
 
 def fingerprint(job: Form) -> str:
     """A digest of what a job computes, the same in every process: its program and constants."""
-    traced = jax.jit(lambda arrays, i: job.filled(arrays).one(i)).trace(job.types, np.int32(0))
+    with on_one_device():
+        traced = jax.jit(lambda arrays, i: job.filled(arrays).one(i)).trace(job.types, np.int32(0))
     with jax.enable_x64(True):
         text = traced.lower().as_text().encode()
     # Newer versions of JAX leave large constants out of the program's text.

@@ -20,10 +20,11 @@ from jaxneuro.core.rules import Function, PartialJVP, with_batching, with_deriva
 from jaxneuro.core.tracing import hoist_all
 from jaxneuro.execution.forms import split
 from jaxneuro.execution.meshes import gathered
+from jaxneuro.execution.spreading import spread
 
 
 def with_late_rules(compute: Callable[[], PyTree]) -> PyTree:
-    """Trace `compute()`, with rules that restore today's x64 flag and gather a sharded batch.
+    """Trace `compute()`, with rules that restore today's x64 flag and share out a batch.
 
     A derivative by a few numbers is taken in forward mode.
     """
@@ -66,7 +67,7 @@ def _still(array: Array) -> np.ndarray:
 def _with_batching(fn: Function, x64: bool) -> Function:
     def batch(in_axes: list[int | None], *arrays: Array) -> PyTree:
         with jax.enable_x64(x64):
-            return gathered(_with_batching(jax.vmap(fn, tuple(in_axes)), x64), in_axes, arrays)
+            return gathered(_with_batching(spread(fn, in_axes, arrays), x64), in_axes, arrays)
 
     def call(*arrays: Array) -> PyTree:
         with jax.enable_x64(x64):

@@ -1,7 +1,6 @@
 """A job inside the caller's own `jit`, `vmap` or `grad`."""
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
@@ -10,58 +9,46 @@ from jax import lax
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.control_flow import each
-from jaxneuro.core.rules import Function, PartialJVP, with_batching, with_derivative
+from jaxneuro.core.progress import ProgressBar
 from jaxneuro.core.tracing import hoist_all
 from jaxneuro.execution.compiling import run_compiled
+from jaxneuro.execution.grouping import in_groups
 from jaxneuro.execution.jobs import Job, task
 from jaxneuro.execution.planning import Batch, Plan
+from jaxneuro.execution.spreading import free_devices, is_unplaced
 
 _LARGEST_FOLDED = 256  # entries
 
 
 def traced_batch(job: Job, batch: Batch, unit: str | None) -> PyTree:
-    """Every item of a job, by `vmap` over a chunk and one compiled loop over the chunks."""
-    # Over several devices the caller's batch may be sharded, and a callback should see it whole.
-    regroups = batch.device.is_cpu and jax.device_count() == 1
-    regroups &= not (batch.usage.calls_python or unit)
-    return run_compiled(_whole, job, batch.whole_plan(), unit, regroups and batch.side_by_side)
+    """Every item of a job, by `vmap` over a chunk and one compiled loop over a device's chunks."""
+    # The caller's batch may be sharded, and a callback should see it whole.
+    is_ours = is_unplaced(job) and not (batch.usage.calls_python or unit)
+    devices = min(free_devices(job), batch.items) if is_ours else 1
+    plan = batch.whole_plan(devices)
+    regroups = is_ours and batch.device.is_cpu and batch.side_by_side
+
+    progress = unit and (batch.items, unit)
+
+    def part(first: Array) -> PyTree:
+        return run_compiled(_part, job, first, np.int32(batch.items), plan, progress, regroups)
+
+    parts = each(part, plan.task_size * jnp.arange(devices, dtype=jnp.int32))
+    return jax.tree.map(lambda x: x.reshape(devices * plan.task_size, *x.shape[2:]), parts)
 
 
-def _whole(job: Job, plan: Plan, unit: str | None, side_by_side: int) -> PyTree:
-    whole = functools.partial(task, jax.tree.map(_opaque, job), jnp.int32(0), plan, unit)
+def _part(
+    job: Job, first: Array, items: Array, plan: Plan, progress: tuple | None, side_by_side: int
+) -> PyTree:
+    bar = ProgressBar(*progress) if progress else None
+    part = functools.partial(task, jax.tree.map(_opaque, job), first, items, plan, bar)
     if not side_by_side:
-        return whole()
-    closed, captured = hoist_all(whole)
-    return _in_groups(closed, side_by_side)(*captured)
+        return part()
+    closed, captured = hoist_all(part)
+    return in_groups(closed, side_by_side)(*captured)
 
 
 def _opaque(leaf: PyTree) -> PyTree:
     """XLA would take seconds to work out, in its interpreter, what follows from a big constant."""
     is_large = isinstance(leaf, jax.Array) and leaf.size > _LARGEST_FOLDED
     return lax.optimization_barrier(leaf) if is_large else leaf
-
-
-def _in_groups(fn: Function, most: int) -> Function:
-    """`fn`, which `vmap` takes a few at a time, so that its chunks still fit the cache."""
-
-    def batch(in_axes: list[int | None], *arrays: Array) -> PyTree:
-        size = next(len(x) for x, axis in zip(arrays, in_axes, strict=True) if axis == 0)
-        batched = _looped(fn, in_axes, size, most) if size > most else jax.vmap(fn, tuple(in_axes))
-        return _in_groups(batched, max(most // max(size, 1), 1))(*arrays)
-
-    return with_derivative(with_batching(fn, batch), lambda *pair: PartialJVP.of(fn, *pair).jvp())
-
-
-def _looped(fn: Function, in_axes: list[int | None], size: int, most: int) -> Function:
-    rounds = math.ceil(size / most)
-    groups = np.resize(np.arange(size, dtype=np.int32), (rounds, math.ceil(size / rounds)))
-
-    def looped(*arrays: Array) -> PyTree:
-        def one(index: Array) -> PyTree:
-            pairs = zip(arrays, in_axes, strict=True)
-            return fn(*(x if axis is None else x[index] for x, axis in pairs))
-
-        outputs = lax.map(lambda group: each(one, group), groups)
-        return jax.tree.map(lambda x: x.reshape(groups.size, *x.shape[2:])[:size], outputs)
-
-    return looped

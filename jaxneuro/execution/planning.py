@@ -23,7 +23,6 @@ class Layout(NamedTuple):
 class Plan:
     """Items in chunks of `chunk`; a task is `chunks` of them in one compiled call."""
 
-    items: int
     chunk: int
     chunks: int
 
@@ -47,12 +46,12 @@ class Batch(NamedTuple):
         chunk = self.chunk(workers)
         chunks = math.ceil(self.items / chunk) // (workers * tasks_each)
         chunks = min(chunks, _TASK_OUTPUT_BYTES // (self.item_bytes * chunk))
-        return Plan(self.items, chunk, 1 if self.usage.calls_python else max(chunks, 1))
+        return Plan(chunk, 1 if self.usage.calls_python else max(chunks, 1))
 
-    def whole_plan(self) -> Plan:
-        """One task that holds every chunk."""
-        chunk = self.chunk(workers=1)
-        return Plan(self.items, chunk, math.ceil(self.items / chunk))
+    def whole_plan(self, workers: int) -> Plan:
+        """One task for each worker."""
+        chunk = self.chunk(workers)
+        return Plan(chunk, math.ceil(self.items / (chunk * workers)))
 
     def chunk(self, workers: int) -> int:
         """Equal chunks, equally many for each worker, in whole vectors where that wastes little."""

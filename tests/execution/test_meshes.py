@@ -182,3 +182,35 @@ def test_the_portable_generator_draws_what_jaxs_does():
         return [jax.random.bits(first, (3, 2)), jax.random.bits(second, (2,), jnp.uint8)]
 
     jax.tree.map(np.testing.assert_array_equal, *map(draws, [k := fast_key(key()), portable(k)]))
+
+
+@two_devices
+def test_a_long_batch_under_jit_is_shared_unless_the_caller_has_placed_it():
+    def exponent(a):
+        return maps.largest_exponent(maps.Henon(a), START, 20_000)
+
+    def shared(fn, values):
+        return "shard_map" in str(jax.jit(fn).trace(values).jaxpr)
+
+    values, plane = np.linspace(0.1, 0.3, 33, dtype=np.float32), jax.vmap(exponent)
+    expected = jn.sweep(exponent, {"a": values}).values
+    assert shared(plane, values)
+    np.testing.assert_allclose(jax.jit(plane)(values), expected, rtol=1e-5)
+    assert not shared(plane, jax.device_put(values[1:], NamedSharding(mesh(AxisType.Auto), APART)))
+    with jax.default_device(jax.devices()[1]):
+        on_second = jax.device_put(values, jax.devices()[1])
+        np.testing.assert_allclose(jax.jit(plane)(on_second), expected, rtol=1e-5)
+
+
+@two_devices
+def test_shared_trials_have_the_gradient_of_one_device():
+    def energy(dt):
+        problem, method = problems.ten_cities(), hopfield.Euler(dt=dt)
+        runs = jn.trials(problem, method, key=key(), runs=401, steps=100)
+        return jax.vmap(method.system(problem).energy)(runs.state).mean()
+
+    fn = jax.jit(jax.value_and_grad(energy))
+    assert "shard_map" in str(fn.trace(0.1).jaxpr)
+    with jax.default_device(jax.devices()[0]):
+        expected = fn(0.1)
+    np.testing.assert_allclose(fn(0.1), expected, rtol=1e-3)
