@@ -15,6 +15,8 @@ SUITES = (
     "tsplib",
     "cuts",
     "maps",
+    "indicators",
+    "flows",
     "rbf",
     "swarm",
     "control",

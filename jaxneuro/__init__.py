@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import control, fuzzy, hopfield, maps, problems, rbf, swarm
+from jaxneuro import control, flows, fuzzy, hopfield, maps, problems, rbf, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run
 from jaxneuro.core.events import Crossings, Event
@@ -29,6 +29,7 @@ __all__ = [
     "System",
     "Trials",
     "control",
+    "flows",
     "fuzzy",
     "hopfield",
     "load",

@@ -6,8 +6,9 @@ from jaxtyping import Array, PyTree
 
 from jaxneuro.control.controller import Controller, perturbed
 from jaxneuro.core.arrays import ArrayLike, cast
+from jaxneuro.core.system import Needs
 from jaxneuro.maps import DiscreteMap
-from jaxneuro.maps.map import as_map
+from jaxneuro.maps.adapters import as_unclocked_map
 
 
 class ClosedLoop(DiscreteMap):
@@ -25,7 +26,7 @@ class ClosedLoop(DiscreteMap):
         0.75
     """
 
-    map: DiscreteMap = eqx.field(converter=as_map)
+    map: DiscreteMap = eqx.field(converter=as_unclocked_map)
     controller: Controller
 
     def start(self, x0: ArrayLike) -> Array:
@@ -33,11 +34,23 @@ class ClosedLoop(DiscreteMap):
         x = jnp.ravel(jnp.asarray(self.map.prepare(x0)))
         return jnp.concatenate([x, cast(self.controller, x.dtype).start(x)])
 
-    def apply(self, state: Array) -> Array:
+    def apply(self, state: Array, **given: Array) -> Array:
         flat = state.ravel()
         x, memory = jnp.split(flat, [len(flat) - len(self.controller.start(flat))])
         p, memory = self.controller.act(x, memory)
-        return jnp.concatenate([perturbed(self.map, self.controller.parameter, p, x), memory])
+        return jnp.concatenate(
+            [perturbed(self.map, self.controller.parameter, p, x, **given), memory]
+        )
+
+    @property
+    def needs(self) -> Needs:
+        return self.map.needs
+
+    costly_step = property(lambda self: self.map.costly_step)  # type: ignore[assignment]
+    precision = property(lambda self: self.map.precision)
+
+    def get(self, name: str) -> PyTree:
+        return super().get(name) if name.startswith(("map.", "controller.")) else self.map.get(name)
 
     @property
     def parameters(self) -> dict[str, PyTree]:

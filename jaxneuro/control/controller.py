@@ -122,9 +122,9 @@ def as_target(target: Orbit | ArrayLike | None) -> Array | None:
     return points.reshape(1, -1) if np.ndim(points) < 2 else points
 
 
-def perturbed(map: DiscreteMap, parameter: str, p: Array, x: Array) -> Array:
+def perturbed(map: DiscreteMap, parameter: str, p: Array, x: Array, **given: Array) -> Array:
     """The next state, with `p` added to the parameter."""
-    return map.replace(**{parameter: map.get(parameter) + p}).step(x)
+    return map.replace(**{parameter: map.get(parameter) + p}).step(x, **given)
 
 
 def at_phase(stacked: PyTree, phase: Int[Array, ""]) -> PyTree:

@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import ArrayLike, Scalar, cast, is_traced
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.execution import run_compiled
 from jaxneuro.maps import Orbit, trajectory
-from jaxneuro.maps.map import MapLike
+from jaxneuro.maps.adapters import MapLike
 
 _SAMPLE_STEPS = 20_000
 

@@ -25,9 +25,10 @@ from jaxneuro.core.result import Result, Status
 from jaxneuro.core.rounding import is_flat_in_float32
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.maps import DiscreteMap
+from jaxneuro.maps.adapters import Clocked
 from jaxneuro.maps.map import escaped
 from jaxneuro.maps.seams import moduli_of
-from jaxneuro.maps.unpacked import Parts, Unpacked
+from jaxneuro.maps.unpacked import Parts, Unpacked, unpack
 
 _TOLERANCE = 1e-3
 _STEPS_TO_HOLD = 10  # fewer, and an orbit that only passes the target would count
@@ -83,7 +84,10 @@ class Loop(System):
     tolerance: Scalar | None
     noises: Noises
     shape: tuple[int, ...] = eqx.field(default=(), static=True)
-    unroll = 2
+
+    @property
+    def unroll(self) -> int:  # type: ignore[override]
+        return 1 if self.map.costly_step else 2
 
     @property
     def layout(self) -> Unpacked:
@@ -101,11 +105,11 @@ class Loop(System):
         if dither is not None:
             bound = self.controller.max_perturbation
             p = jnp.clip(p + dither * uniform(keys[1], (), x.dtype, -1, 1), -bound, bound)
-        following = perturbed(self.map, self.controller.parameter, p, x)
+        following = perturbed(self.map.later(step_number), self.controller.parameter, p, x)
         if process is not None:
             following += process * normal(keys[2], x.shape, x.dtype)
         tally = self.count(state.tally, x, p)
-        return _State(self.layout.unpack(following), memory, p, tally)
+        return _State(unpack(following), memory, p, tally)
 
     def count(self, tally: _Tally, x: Array, p: Array) -> _Tally:
         if self.controller.target is None:
@@ -139,10 +143,13 @@ def _simulate(
     progress: bool,
 ) -> Simulation:
     controller = _measuring(loop.controller, loop.map, x0)
-    loop = dataclasses.replace(loop, controller=controller, shape=x0.shape)
+    map = loop.map
+    if isinstance(map, Clocked) and "key" in map.map.needs:
+        map = dataclasses.replace(map, key=key)
+    loop = dataclasses.replace(loop, map=map, controller=controller, shape=x0.shape)
     nothing, zero, layout = jnp.zeros((), x0.dtype), jnp.int32(0), loop.layout
     tally = _Tally(nothing, zero, zero, zero)
-    first = _State(layout.unpack(x0), loop.controller.start(x0.ravel()), nothing, tally)
+    first = _State(unpack(x0), loop.controller.start(x0.ravel()), nothing, tally)
     recorded = stored is not None
     record = None if stored is None else lambda state: cast((state.x, state.p), stored)
     key = None if key is None or all(a is None for a in loop.noises) else portable(fast_key(key))

@@ -10,8 +10,8 @@ from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.execution import run_in_precision
 from jaxneuro.maps import DiscreteMap, Orbit
+from jaxneuro.maps.adapters import MapLike, as_model
 from jaxneuro.maps.cycles import as_guess, confirmed, require_periodic
-from jaxneuro.maps.map import MapLike, as_map
 from jaxneuro.maps.seams import found_moduli
 
 
@@ -59,7 +59,7 @@ def linear_law(
     alone: bool = False,
 ) -> OGY:
     """`ogy`. Unless it is `alone`, some other rule decides where it acts."""
-    map = as_map(map)
+    map = as_model(map)
     require_scalars(**{parameter: map.get(parameter)}, effort=effort)
     require_positive("effort", effort)
     guess, _ = as_guess(map, target, None)

@@ -8,7 +8,7 @@ from jaxneuro.control.controller import Controller, Memory, State, as_target
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_count, require_scalars
 from jaxneuro.maps import Orbit
-from jaxneuro.maps.map import MapLike, as_map
+from jaxneuro.maps.adapters import MapLike, as_unclocked_map
 
 
 class Pyragas(Controller):
@@ -63,7 +63,7 @@ def pyragas(
         >>> bool(jn.control.simulate(logistic, law, 0.65, 200).capture_time < 100)
         True
     """
-    map, target = as_map(map), as_target(target)
+    map, target = as_unclocked_map(map), as_target(target)
     require_scalars(**{parameter: map.get(parameter)}, gain=gain)
     period = (1 if target is None else len(target)) if period is None else period
     counts = require_count("period", period, 1), require_count("coordinate", coordinate)

@@ -19,7 +19,7 @@ from jaxneuro.core.arrays import (
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_positive
 from jaxneuro.core.draws import batchable, fold_in
 from jaxneuro.execution import Job, run_batch, run_compiled, run_recorded
-from jaxneuro.maps.map import MapLike, as_map
+from jaxneuro.maps.adapters import MapLike, as_map
 
 
 def simulate(
@@ -50,7 +50,7 @@ def simulate(
         noise: The standard deviation of Gaussian noise added to the state at each step.
         measurement_noise: That of noise added to what the controller sees.
         dither: Add a uniform random perturbation of at most this, to probe the map for `identify`.
-        key: The source of the noise.
+        key: The source of the noise, and of a random map's steps.
         tolerance: The distance from the target that counts as captured. By default it is
             0.001, in the controller's `units`.
         record: Keep the states and perturbations; without them, memory is constant.
@@ -68,12 +68,13 @@ def simulate(
         0.884
     """
     require_key(key, optional=True)
-    map, x0 = as_map(map), as_real(x0)
+    map, x0 = as_map(map, key), as_real(x0)
     if not isinstance(controller, Controller):
-        if not map.parameters:
+        names = map.names()
+        if not names:
             raise ValueError("The map has no parameter to perturb: build it as Map(fn, a=...).")
         law = _idle if controller is None else controller
-        controller = custom(law, next(iter(map.parameters)), max_perturbation=np.inf)
+        controller = custom(law, names[0], max_perturbation=np.inf)
     map.get(controller.parameter)
     dim = map.dimension if controller.target is None else controller.target.shape[-1]
     many = x0.ndim == 2 or (x0.ndim == 1 and dim == 1 and len(x0) > 1)

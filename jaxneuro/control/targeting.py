@@ -14,8 +14,8 @@ from jaxneuro.core.checks import require_count
 from jaxneuro.core.control_flow import if_any, scan
 from jaxneuro.core.numerics import argmin
 from jaxneuro.maps import Orbit
-from jaxneuro.maps.map import MapLike
-from jaxneuro.maps.unpacked import Unpacked
+from jaxneuro.maps.adapters import MapLike
+from jaxneuro.maps.unpacked import Unpacked, unpack
 
 
 class Steering(OGY):
@@ -72,7 +72,7 @@ class Targeting(Steering):
             wait = step + jnp.sqrt(miss) * (1 + 3 / (1 + step))
             return (layout.step(parts), jnp.minimum(best, wait)), None
 
-        start = layout.unpack(x), jnp.asarray(jnp.inf, x.dtype)
+        start = unpack(x), jnp.asarray(jnp.inf, x.dtype)
         (parts, best), _ = scan(look, start, jnp.arange(self.horizon, dtype=x.dtype))
         gone = ~(
             jnp.abs(layout.pack(parts)).max()

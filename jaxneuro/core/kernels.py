@@ -8,9 +8,20 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array, PyTree
 
+from jaxneuro.core.jaxprs import Jaxpr
+
 Outcome = TypeVar("Outcome")
+
+OPEN_ENDED = "open_ended"
+_SUITED = frozenset(
+    """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
+    custom_jvp_call div eq exp floor ge gt integer_pow jit le log lt max min mul ne neg not or pow
+    reshape round rsqrt select_n sign sin slice split sqrt square squeeze stack stop_gradient sub
+    tanh unstack""".split()  # noqa: SIM905
+)
 
 
 def kernel(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
@@ -19,18 +30,41 @@ def kernel(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
     JAX 0.10 otherwise dispatches each operation of a loop apart, at many times its own cost. XLA
     takes no scatter, sort or `argmax` into a kernel, so no function of a user's may be in one.
     """
+    call = jax.custom_batching.sequential_vmap(_whole(fn, "kernel"))
+    return functools.wraps(fn)(lambda *arguments: call(*lax.stop_gradient(arguments)))
 
-    @jax.jit
+
+def open_ended(fn: Callable[..., Outcome], as_kernel: bool) -> Callable[..., Outcome]:
+    """`fn` of arrays, marked as a loop that may take long, whatever its program shows."""
+    return _whole(fn, OPEN_ENDED, as_kernel)
+
+
+def unfused(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
+    """`fn` of arrays, which XLA may not merge with the work around it and so compute again."""
+    call = jax.jit(fn)
+    return lambda *arguments: set_xla_metadata(call(*arguments), inlineable="false")
+
+
+def suits_a_kernel(program: Jaxpr) -> bool:
+    """Whether a user's function has only operations that XLA is known to take into one."""
+    return all(
+        equation.primitive.name in _SUITED
+        and all(map(suits_a_kernel, jaxprs_in_params(equation.params)))
+        for equation in program.eqns
+    )
+
+
+def _whole(fn: Callable[..., Outcome], name: str, as_kernel: bool = True) -> Callable[..., Outcome]:
     def compiled(*arguments: PyTree) -> tuple[Outcome, list[Array]]:
         # XLA aborts the process if a kernel never reads one of its inputs.
-        return fn(*arguments), [x[(0,) * x.ndim] for x in jax.tree.leaves(arguments)]
+        return fn(*arguments), [x[(0,) * x.ndim] for x in jax.tree.leaves(arguments) if x.size]
 
-    @jax.custom_batching.sequential_vmap
-    def call(*arguments: PyTree) -> Outcome:
-        outputs = compiled(*arguments)
-        return set_xla_metadata(outputs, xla_cpu_small_call="true", inlineable="false")[0]
-
-    return functools.wraps(fn)(lambda *arguments: call(*lax.stop_gradient(arguments)))
+    compiled.__name__ = name
+    call = jax.jit(compiled)
+    marks = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    if not as_kernel:
+        return lambda *arguments: call(*arguments)[0]
+    return lambda *arguments: set_xla_metadata(call(*arguments), **marks)[0]
 
 
 def read(array: Array, index: Array) -> Array:

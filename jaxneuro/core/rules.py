@@ -104,6 +104,9 @@ def with_batching(fn: Function, batch: Function) -> Function:
 
     @custom.def_vmap
     def rule(size: int, batched: list[bool], *arrays: Array) -> tuple[PyTree, PyTree]:
+        if not any(batched):  # only tangents are
+            outputs = fn(*arrays)
+            return outputs, jax.tree.map(lambda _: False, outputs)
         outputs = batch([0 if flag else None for flag in batched], *arrays)
         return outputs, jax.tree.map(lambda _: True, outputs)
 

@@ -76,18 +76,29 @@ class HasStep(Protocol):
 SystemLike: TypeAlias = System | HasStep | Callable[..., PyTree]
 
 
+Needs: TypeAlias = dict[str, bool]
+"""Which of `step_number` and `key` a step declares, and whether it cannot do without."""
+
+
+def needs_of(step: Callable[..., PyTree]) -> Needs:
+    """What a step declares after the state."""
+    declared = list(inspect.signature(step).parameters.values())[1:]
+    return {x.name: x.default is x.empty for x in declared if x.name in ("step_number", "key")}
+
+
+def supplied(needs: Needs, step_number: StepNumber | int, key: PRNGKeyArray | None) -> dict:
+    """The keywords for a step with these needs."""
+    if key is None and needs.get("key"):
+        raise ValueError("This system's step is random: pass key=jax.random.key(0).")
+    given = {"step_number": step_number, "key": key}
+    return {name: given[name] for name in needs if given[name] is not None}
+
+
 def take_step(
     system: System, state: PyTree, step_number: StepNumber, key: PRNGKeyArray | None
 ) -> PyTree:
     """One step, given what it declares. `key` is already folded with the step's number."""
-    declared, given = inspect.signature(system.step).parameters, {}
-    if "step_number" in declared:
-        given["step_number"] = step_number
-    if "key" in declared and key is not None:
-        given["key"] = key
-    elif "key" in declared and declared["key"].default is inspect.Parameter.empty:
-        raise ValueError("This system's step is random: pass key=jax.random.key(0).")
-    return system.step(state, **given)
+    return system.step(state, **supplied(needs_of(system.step), step_number, key))
 
 
 class _Adapter(System):

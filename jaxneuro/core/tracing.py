@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 import jax
 import jax.extend.core as jax_core
 import jax.numpy as jnp
+from jax.extend.random import threefry_prng_impl
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import x64_enabled
@@ -46,7 +47,7 @@ def hoist(
     traced, shapes = jax.make_jaxpr(lambda x: fn(x), return_shape=True)(argument)
     program, structure = traced.jaxpr, jax.tree.structure(shapes)
     if x64_enabled():
-        program = rewritten(program, _without_argmax)
+        program = rewritten(program, lambda x: _without_argmax(x) or _without_wide_draws(x))
 
     def closed(argument: PyTree, *captured: Array) -> PyTree:
         outputs = jax.core.eval_jaxpr(program, captured, *jax.tree.leaves(argument))
@@ -73,3 +74,22 @@ def _without_argmax(equation: jax_core.JaxprEqn) -> Replacement | None:
         return [argmin(~found, axis).astype(equation.params["index_dtype"])]
 
     return search
+
+
+def _without_wide_draws(equation: jax_core.JaxprEqn) -> Replacement | None:
+    """Nor can it lower a draw of 64 bits, so the generator is traced now."""
+    if equation.primitive.name != "random_bits" or equation.params["bit_width"] != 64:
+        return None
+    keys: PyTree = equation.invars[0].aval
+    if "fry" not in str(keys.dtype):
+        return None
+
+    def draw(keys: Array) -> list[Array]:
+        def one(words: Array) -> Array:
+            return threefry_prng_impl.random_bits(words, 64, equation.params["shape"])
+
+        return [
+            functools.reduce(lambda fn, _: jax.vmap(fn), keys.shape, one)(jax.random.key_data(keys))
+        ]
+
+    return draw

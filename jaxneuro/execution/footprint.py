@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike
 
 from jaxneuro.core.arrays import size_in_bytes
 from jaxneuro.core.jaxprs import Equation, Jaxpr, opened, scan_layout
+from jaxneuro.core.kernels import OPEN_ENDED
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.lapack import is_lapack, work_for_each_matrix
 
@@ -68,6 +69,8 @@ def duration(equation: Equation, device: Device) -> float:
     A `while` counts as one turn, since nothing shows how many it takes.
     """
     name = equation.primitive.name
+    if name == "jit" and equation.params["name"] == OPEN_ENDED:
+        return 0.03
     if bodies := list(jaxprs_in_params(equation.params)):
         longest = max(sum(duration(inner, device) for inner in body.eqns) for body in bodies)
         return longest * (equation.params["length"] if name == "scan" else 1)

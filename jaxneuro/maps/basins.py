@@ -5,7 +5,7 @@ import math
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import ArrayLike, as_real
 from jaxneuro.core.checks import require_count, require_memory
@@ -13,9 +13,10 @@ from jaxneuro.core.result import Result, Status
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import Job, run_batch, run_in_precision
+from jaxneuro.maps.adapters import MapLike, as_map
 from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.limit_sets import LimitSet
-from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
+from jaxneuro.maps.map import DiscreteMap
 
 ESCAPED, UNDECIDED = -1, -2
 
@@ -51,6 +52,7 @@ def basins(
     axes: tuple[int, int] = (0, 1),
     burn_in: int = 1000,
     max_attractors: int = 16,
+    key: PRNGKeyArray | None = None,
     progress: bool = False,
 ) -> Basins:
     """Find the attractors that a plane of starts reaches, and which start reaches which.
@@ -63,6 +65,7 @@ def basins(
         axes: The two coordinates that the grid varies.
         burn_in: Steps after which a start is matched to the attractor that it lies on.
         max_attractors: The most attractors to tell apart.
+        key: For a map whose step is random.
         progress: Show a progress bar.
 
     Returns:
@@ -74,7 +77,7 @@ def basins(
         [1, 1]
     """
     require_plain_call("basins", "attractor_period can be swept over starts")
-    map = as_map(map)
+    map = as_map(map, key)
     x0, x, y = map.prepare(x0), as_real(x), as_real(y)
     if x.ndim != 1 or y.ndim != 1 or not x.size * y.size:
         raise ValueError(f"x and y must be lists of values, not of shapes {x.shape}, {y.shape}.")
@@ -142,6 +145,7 @@ def _basins(
     for number, patience in enumerate([1, 2, 4, 2 * most]):  # probes in a row that find nothing
         before, job = len(waiting), _Onward(map, jnp.asarray(states), burn_in * 4**number)
         states = np.asarray(run_batch(job, len(states), progress=progress, unit="start"))
+        map = map.later(job.steps)
         claim(np.isnan(states).reshape(len(states), -1).any(axis=1), ESCAPED)
         for label, old in enumerate(known):
             claim(old.holds(states), label)

@@ -149,3 +149,33 @@ class Standard(_Classic):
 
 def _wrapped(angle: Array) -> Array:
     return angle - math.tau * jnp.floor(angle * (1 / math.tau))
+
+
+class Circle(_Classic):
+    """Arnold's circle map, `x' = x + omega - K / 2π sin(2π x)`, modulo 1.
+
+    Example:
+        >>> round(float(jn.maps.Circle(omega=0.75).step(0.5)), 3)
+        0.25
+    """
+
+    dimension = 1
+    omega: Scalar = parameter(0.5)
+    K: Scalar = parameter(1.0)
+
+    def apply(self, x: Array) -> ArrayLike:
+        x = x + self.omega - self.K * (1 / math.tau) * sin_turns(x)
+        return x - jnp.floor(x)
+
+
+class Cat(_Classic):
+    """Arnold's cat map, `x' = 2 x + y`, `y' = x + y`, both modulo 1.
+
+    Example:
+        >>> jn.maps.Cat().step([0.5, 0.25]).tolist()
+        [0.25, 0.75]
+    """
+
+    def apply(self, state: Array) -> ArrayLike:
+        x, y = state
+        return tuple(z - jnp.floor(z) for z in (2 * x + y, x + y))

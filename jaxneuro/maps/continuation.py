@@ -12,8 +12,9 @@ from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import run_in_precision
+from jaxneuro.maps.adapters import MapLike, as_model
 from jaxneuro.maps.cycles import Orbit, as_guess, refined, require_periodic
-from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
+from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import apart, found_moduli
 from jaxneuro.maps.verdicts import settled
 
@@ -113,7 +114,7 @@ def period_doublings(
 
 def _checked(map: MapLike, parameter: str, stop: float) -> DiscreteMap:
     require_plain_call("Following an orbit", "refine_orbit can be traced")
-    map = as_map(map)
+    map = as_model(map)
     require_scalars(**{parameter: map.get(parameter)}, stop=stop)
     return map
 

@@ -97,7 +97,8 @@ def require_periodic(name: str, orbit: Orbit) -> Orbit:
     if not is_traced(orbit) and not orbit.ok:
         raise ValueError(
             f"{name} is not on an isolated orbit of prime period {orbit.period}: "
-            "find one with refine_orbit or periodic_orbits."
+            "find one with refine_orbit or periodic_orbits. A forced system has one only if a step "
+            "is a whole period of its forcing."
         )
     return orbit
 

@@ -1,10 +1,13 @@
 """Iterating a map, and telling whether float32 can record its orbit."""
 
-import equinox as eqx
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, PyTree
 
 from jaxneuro.core.arrays import cast, frozen
 from jaxneuro.core.control_flow import if_any, scan
@@ -13,7 +16,9 @@ from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Status
 from jaxneuro.core.rounding import is_flat_in_float32
 from jaxneuro.maps.map import DiscreteMap
-from jaxneuro.maps.unpacked import Unpacked
+from jaxneuro.maps.unpacked import Parts, Unpacked, unpack
+
+Recorder: TypeAlias = Callable[[PyTree], PyTree] | None
 
 _SAMPLES = 64
 
@@ -26,38 +31,50 @@ def iterate(
     every: int = 1,
     stored: DTypeLike | None = None,
     progress: bool = False,
+    record: Recorder = None,
 ) -> Run:
     """`trajectory` at the precision of `x0`, with the trace kept in the `stored` dtype."""
     system = Unpacked(map, x0.shape)
+
+    def observe(parts: Parts) -> PyTree:
+        if record is None:
+            return cast(parts, stored or x0.dtype)
+        with jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
+            seen = record(map.own_state(system.pack(parts)))
+        return cast(jax.tree.map(jnp.asarray, seen), stored or x0.dtype)
+
     run = run_steps(
         system,
-        system.unpack(x0),
+        unpack(x0),
         steps,
         burn_in=burn_in,
         every=every,
-        record=lambda parts: cast(parts, stored or x0.dtype),
+        record=observe,
         progress=progress,
     )
-    return Run(system.pack(run.state), system.pack(run.trace), run.steps, status=run.status)
+    trace = system.pack(run.trace) if record is None else run.trace
+    return Run(system.pack(run.state), trace, run.steps, status=run.status)
 
 
 def recorded_orbit(
     stored: np.dtype,
     map: DiscreteMap,
     x0: Array,
+    record: Recorder,
     steps: int,
     burn_in: int,
     every: int,
     progress: bool,
 ) -> Run:
     """`iterate`, which is `IMPRECISE` if the `stored` dtype blurs the motion."""
-    run = isolated(iterate, map, x0, steps, burn_in, every, stored, progress, prefer_forward=True)
-    if stored.itemsize >= x0.dtype.itemsize or len(run.trace) < 2:
-        return run
-    blurred = run.ok & _is_blurred(map, run, burn_in + steps)
-    return eqx.tree_at(
-        lambda r: r.status, run, jnp.where(blurred, np.int32(Status.IMPRECISE), run.status)
-    )
+    options = steps, burn_in, every, stored, progress, record
+    run = isolated(iterate, map, x0, *options, prefer_forward=True)
+    status, trace = run.status, run.trace
+    if record is None and stored.itemsize < x0.dtype.itemsize and len(trace) > 1:
+        blurred = run.ok & _is_blurred(map.later(burn_in + steps), run, burn_in + steps)
+        status = jnp.where(blurred, np.int32(Status.IMPRECISE), status)
+    trace = jax.vmap(map.own_state)(trace) if record is None else trace
+    return Run(map.own_state(run.state), trace, run.steps, status=status)
 
 
 def _is_blurred(map: DiscreteMap, run: Run, steps: int) -> Bool[Array, ""]:
@@ -67,13 +84,15 @@ def _is_blurred(map: DiscreteMap, run: Run, steps: int) -> Bool[Array, ""]:
     noise = 1e3 * jnp.finfo(state.dtype).eps * jnp.abs(state)
     flat &= jnp.abs(map.step(state) - state) > noise
 
-    def later(x: Array, _: None) -> tuple[Array, Array]:
-        onward = iterate(map, x, _SAMPLES, burn_in=steps // 4)
+    def later(x: Array, number: Array) -> tuple[Array, Array]:
+        onward = iterate(
+            map.later(number * (steps // 4 + _SAMPLES)), x, _SAMPLES, burn_in=steps // 4
+        )
         return onward.state, onward.trace
 
     def keeps_moving() -> Array:
         # What has died down this far in so many steps dies down further in a quarter as many.
-        samples = scan(later, state, length=2)[1]
+        samples = scan(later, state, jnp.arange(2, dtype=jnp.int32))[1]
         first, last = jnp.ptp(samples, axis=1)
         small = is_flat_in_float32(samples.min(axis=(0, 1)), samples.max(axis=(0, 1)))
         return jnp.any(flat & small & (last > 0.5 * first) & (last > noise))

@@ -50,13 +50,14 @@ class LimitSet:
         end = jax.device_get(settled(map, start))
         if end.motion == Motion.ESCAPED:
             return None
+        map = map.later(end.steps)
         points = np.asarray(_sample(map, end.state))
         if not np.isfinite(points).all():
             return None
         # An undecided orbit may be exactly on an unstable cycle.
         repeats = np.flatnonzero((points[1:128] == points[0]).reshape(127, -1).all(axis=1))
         period = int(end.period) if end.ok else int(repeats[0]) + 1 if len(repeats) else 0
-        return cls(map, points, period, corners) if end.ok or period else None
+        return cls(map.later(1), points, period, corners) if end.ok or period else None
 
     def holds(self, states: np.ndarray) -> np.ndarray:
         """Which of these states are on the set."""
@@ -78,8 +79,8 @@ class LimitSet:
         returned = []
         for side in 1, -1:
             state = points[0] + side * nudge.reshape(self._shape)
-            for _ in range(10):
-                trace = np.asarray(_sample(self.map, state))
+            for number in range(10):
+                trace = np.asarray(_sample(self.map.later(number * _SAMPLE_STEPS), state))
                 state, late = trace[-1], trace[-_COMPARED:]
                 back = np.isfinite(state).all() and self.holds(late).mean() >= 0.5
                 if back or not np.isfinite(state).all():

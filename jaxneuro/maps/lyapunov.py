@@ -2,13 +2,13 @@
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count
 from jaxneuro.execution import run_compiled, run_in_precision
-from jaxneuro.maps.map import MapLike, as_map
-from jaxneuro.maps.spectra import Spectrum, spectrum
+from jaxneuro.maps.adapters import MapLike, started
+from jaxneuro.maps.spectra import Spectrum, exponent_count, spectrum
 
 
 def lyapunov_spectrum(
@@ -18,6 +18,7 @@ def lyapunov_spectrum(
     *,
     burn_in: int = 1000,
     count: int | None = None,
+    key: PRNGKeyArray | None = None,
     dtype: DTypeLike = jnp.float64,
     progress: bool = False,
 ) -> Spectrum:
@@ -32,6 +33,7 @@ def lyapunov_spectrum(
         steps: Steps to average over.
         burn_in: Steps to take first, in which the orbit and the tangent vectors settle.
         count: How many exponents to compute, from the largest; by default, all.
+        key: For a map whose step is random.
         dtype: The precision of the computation; the result has the caller's.
         progress: Show a progress bar.
 
@@ -43,12 +45,9 @@ def lyapunov_spectrum(
         >>> [round(float(x), 1) for x in lyapunov_spectrum(Henon(), [0.1, 0.1]).exponents]
         [0.4, -1.6]
     """
-    map = as_map(map)
-    x0 = map.prepare(x0)
-    count = x0.size if count is None else require_count("count", count, 1)
-    if count > x0.size:
-        raise ValueError(f"count is {count}, but a state of {x0.size} has {x0.size} exponents.")
-    counts = require_count("steps", steps, 1), require_count("burn_in", burn_in), count
+    map, x0 = started(map, x0, key)
+    counts = require_count("steps", steps, 1), require_count("burn_in", burn_in)
+    counts += (exponent_count(count, x0),)  # type: ignore[assignment]
     return run_in_precision(
         run_compiled, spectrum, map, x0, *counts, progress, dtype=dtype, like=x0
     )
@@ -60,6 +59,7 @@ def largest_exponent(
     steps: int = 100_000,
     *,
     burn_in: int = 1000,
+    key: PRNGKeyArray | None = None,
     dtype: DTypeLike = jnp.float64,
     progress: bool = False,
 ) -> Float[Array, ""]:
@@ -73,5 +73,5 @@ def largest_exponent(
         0.69
     """
     return lyapunov_spectrum(
-        map, x0, steps, burn_in=burn_in, count=1, dtype=dtype, progress=progress
+        map, x0, steps, burn_in=burn_in, count=1, key=key, dtype=dtype, progress=progress
     ).largest

@@ -1,45 +1,43 @@
 """Maps: systems whose state is one array, with named parameters."""
 
 import abc
-import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_parameter, as_real, cast
-from jaxneuro.core.checks import require_choice, require_finite
-from jaxneuro.core.system import System, SystemLike
+from jaxneuro.core.checks import require_finite
+from jaxneuro.core.parameters import Parameterised
+from jaxneuro.core.system import Needs, StepNumber, System, needs_of, supplied
 from jaxneuro.core.tracing import IN_JAX, advice_on_tracing
 
 ESCAPE_RADIUS = 1e30
 
 
-class DiscreteMap(System):
-    """`x' = F(x)`. A subclass declares its parameters and writes `apply`."""
+class DiscreteMap(System, Parameterised):
+    """`x' = F(x)`. A subclass declares its parameters and writes `apply`.
+
+    After the state, `apply` may declare `step_number` if it is forced, and `key` if it is random.
+    """
 
     dimension: ClassVar[int | None] = None
     """The number of coordinates, if it is fixed."""
 
+    is_steady: ClassVar[bool] = True  # whether `later` changes nothing
+
     @abc.abstractmethod
-    def apply(self, x: Array) -> ArrayLike:
+    def apply(self, x: Array, /, *args: Any, **kwargs: Any) -> ArrayLike:
         """The next state, as an array or as a sequence of its coordinates."""
 
-    def step(self, x: ArrayLike) -> Array:
+    def step(
+        self, x: ArrayLike, step_number: StepNumber | int = 0, key: PRNGKeyArray | None = None
+    ) -> Array:
         """Return the next state, in the shape and dtype of `x`."""
-        x = jnp.asarray(as_real(x))
-        advice = advice_on_tracing("A map must be written in JAX: " + IN_JAX)
-        with advice, jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
-            following = as_real(jnp.asarray(cast(self, x.dtype).apply(x))).astype(x.dtype)
-        if following.size != x.size:
-            raise ValueError(
-                f"The map turned a state of shape {x.shape} into one of shape {following.shape}: "
-                "give x0 one number for each coordinate."
-            )
-        return following.reshape(x.shape)
+        x, given = jnp.asarray(as_real(x)), supplied(self.needs, step_number, key)
+        return like_the_state("map", lambda: cast(self, x.dtype).apply(x, **given), x)
 
     def jacobian(self, x: ArrayLike) -> Float[Array, "dim dim"]:
         """Return the derivative of `step` at `x`, by autodiff."""
@@ -51,46 +49,41 @@ class DiscreteMap(System):
         return x - y
 
     def prepare(self, state: ArrayLike) -> Array:
-        x = as_real(state)
-        if x.size == 0 or self.dimension not in (None, x.size) or (self.dimension and x.ndim > 1):
-            raise ValueError(
-                f"x0 has shape {x.shape}, but {type(self).__name__} needs one point of "
-                f"{self.dimension or 'one or more'} coordinates: use jax.vmap for many starts."
-            )
-        require_finite("x0", x)
-        return x
+        return as_point(self, state)
 
     def diverged(self, state: PyTree) -> Bool[Array, ""]:
         return escaped(state)
 
     @property
-    def parameters(self) -> dict[str, PyTree]:
-        """The parameters by name."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def needs(self) -> Needs:
+        """What `apply` takes after the state."""
+        return needs_of(self.apply)
 
-    def get(self, name: str) -> PyTree:
-        """Return the value of one parameter."""
-        require_choice("parameter", name, self.parameters)
-        return self.parameters[name]
+    @property
+    def precision(self) -> float:
+        """The relative error of a step, beyond rounding."""
+        return 0.0
 
-    def replace(self, **changes: PyTree) -> Self:
-        """Return the same map with these parameters changed."""
-        values = [as_parameter(value) for value in changes.values()]
-        return eqx.tree_at(lambda old: [old.get(name) for name in changes], self, values)
+    @property
+    def may_wrap(self) -> bool:
+        """Whether to look for coordinates that are circles, which `difference` does not know."""
+        return type(self).difference is DiscreteMap.difference
+
+    def later(self, steps: StepNumber | int) -> Self:
+        """The map as it is so many steps from now."""
+        return self
+
+    def log_volume(self, x: Array, step_number: StepNumber | int = 0) -> Array | None:
+        """log |det J|, if the map knows it better than its Jacobian shows it."""
+        return None
+
+    def own_state(self, x: Array) -> PyTree:
+        """The state as the system itself has it."""
+        return x
 
 
-class Map(DiscreteMap):
-    """Your own map, `x' = fn(x, **parameters)`, in any dimension.
-
-    Args:
-        fn: A JAX function of the state and the parameters.
-        parameters: Their values, by name.
-
-    Example:
-        >>> ricker = Map(lambda x, r: x * jnp.exp(r * (1 - x)), r=2.0)
-        >>> float(ricker.jacobian(1.0)[0, 0])
-        -1.0
-    """
+class OwnFunction(Parameterised):
+    """A user's function, and the values of its parameters."""
 
     fn: Callable[..., PyTree]
     values: dict[str, PyTree]
@@ -102,9 +95,6 @@ class Map(DiscreteMap):
             for name, value in parameters.items()
         }
 
-    def apply(self, x: Array) -> ArrayLike:
-        return self.fn(x, **self.values)
-
     @property
     def parameters(self) -> dict[str, PyTree]:
         return self.values
@@ -113,20 +103,54 @@ class Map(DiscreteMap):
         try:
             return vars(self)["values"][name]
         except KeyError:
-            raise AttributeError(f"This map has no parameter {name!r}.") from None
+            raise AttributeError(f"This {type(self).__name__} has no parameter {name!r}.") from None
 
 
-MapLike: TypeAlias = DiscreteMap | SystemLike
-"""A map, any system whose state is one array, or a function of the state."""
+class Map(OwnFunction, DiscreteMap):
+    """Your own map, `x' = fn(x, **parameters)`, in any dimension.
+
+    Args:
+        fn: A JAX function of the state and the parameters. It may also declare `step_number` if
+            it is forced, and `key` if it is random.
+        parameters: Their values, by name.
+
+    Example:
+        >>> ricker = Map(lambda x, r: x * jnp.exp(r * (1 - x)), r=2.0)
+        >>> float(ricker.jacobian(1.0)[0, 0])
+        -1.0
+    """
+
+    def apply(self, x: Array, **given: Array) -> ArrayLike:
+        return self.fn(x, **self.values, **given)
+
+    @property
+    def needs(self) -> Needs:
+        return {name: x for name, x in needs_of(self.fn).items() if name not in self.values}
 
 
-def as_map(system: MapLike) -> DiscreteMap:
-    """Accept a map, any system whose state is one array, or a function of the state."""
-    if isinstance(system, DiscreteMap):
-        return system
-    if isinstance(system, type) or not callable(step := getattr(system, "step", system)):
-        raise ValueError(f"map must be a map such as Henon(), or a function, not {system!r}.")
-    return Map(step)
+def as_point(system: Any, state: ArrayLike) -> Array:
+    """Check a start against the system's `dimension`."""
+    x, dimension = as_real(state), system.dimension
+    if x.size == 0 or dimension not in (None, x.size) or (dimension and x.ndim > 1):
+        raise ValueError(
+            f"x0 has shape {x.shape}, but {type(system).__name__} needs one point of "
+            f"{dimension or 'one or more'} coordinates: use jax.vmap for many starts."
+        )
+    require_finite("x0", x)
+    return x
+
+
+def like_the_state(kind: str, compute: Callable[[], ArrayLike], x: Array) -> Array:
+    """What a user's map or flow computes, in the shape and dtype of `x`."""
+    advice = advice_on_tracing(f"A {kind} must be written in JAX: " + IN_JAX)
+    with advice, jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
+        result = as_real(jnp.asarray(compute())).astype(x.dtype)
+    if result.size != x.size:
+        raise ValueError(
+            f"The {kind} turned a state of shape {x.shape} into one of shape {result.shape}: "
+            "give x0 one number for each coordinate."
+        )
+    return result.reshape(x.shape)
 
 
 def escaped(state: PyTree) -> Bool[Array, ""]:

@@ -9,8 +9,9 @@ from jax.typing import DTypeLike
 from jaxneuro.core.arrays import ArrayLike, Numbers
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.execution import run_compiled, run_in_precision
+from jaxneuro.maps.adapters import MapLike, as_model
 from jaxneuro.maps.cycles import Orbit, as_guess, confirmed, refined, require_periodic
-from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
+from jaxneuro.maps.map import DiscreteMap
 
 
 def refine_orbit(
@@ -38,7 +39,7 @@ def refine_orbit(
         >>> round(float(orbit.points[0, 0]), 5), orbit.kind
         (0.8839, 'saddle')
     """
-    map = as_map(map)
+    map = as_model(map)
     guess, period = as_guess(map, guess, period)
     return _found(refined, map, guess, period, dtype)
 
@@ -65,7 +66,7 @@ def stability(
         >>> jn.maps.stability(jn.maps.Logistic(r=2.5), 0.6).kind
         'sink'
     """
-    map = as_map(map)
+    map = as_model(map)
     guess, period = as_guess(map, point, period)
     return require_periodic("point", _found(confirmed, map, guess, period, dtype))
 

@@ -13,7 +13,7 @@ from jax.extend.core import Literal, Var
 from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import frozen, trailing
-from jaxneuro.core.jaxprs import Equation, Jaxpr, applied
+from jaxneuro.core.jaxprs import Equation, Jaxpr, Replacement, applied, evaluate, rewritten
 from jaxneuro.maps.map import DiscreteMap
 
 Moduli: TypeAlias = Float[Array, " dim"] | None
@@ -27,6 +27,12 @@ _JUMPS: dict[str, Callable[..., Array | float]] = {
     "atan2": lambda *_: math.tau,
     "select_n": lambda _, first, *others: jnp.nan_to_num(others[-1] - first, posinf=0, neginf=0),
 }
+_LIFTS = {
+    "rem": 1,
+    "floor": 0,
+    "ceil": 0,
+    "round": 0,
+}  # times its input, once lifted
 _MOST_TRIED_APART = 64  # coordinates; more are shifted all at once
 
 
@@ -36,9 +42,11 @@ def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
     The map's program shows how far its result can jump. Such a length is a coordinate's modulus
     if the map cannot tell the coordinate from itself plus that length.
     """
-    if type(map).difference is not DiscreteMap.difference:
-        return None
+    return circles(map, x) if map.may_wrap else None
 
+
+def circles(map: DiscreteMap, x: Array) -> Moduli:
+    """`moduli_of`, even for a map with its own `difference`."""
     map = frozen(map)
 
     def step(flat: Array) -> Array:
@@ -69,6 +77,28 @@ def moduli_of(map: DiscreteMap, x: Array) -> Moduli:
 
 
 found_moduli = eqx.filter_jit(moduli_of)
+
+
+def lifted(map: DiscreteMap, x: Array) -> Array:
+    """The next state, if the map did not wrap it by `%`, `floor` or `round`."""
+
+    def unwrapped(equation: Equation) -> Replacement | None:
+        name = equation.primitive.name
+        if name.startswith("custom_"):  # such as our cosine, which rounds for its own ends
+            return lambda *x: applied(equation, *x)
+        if _inner(equation) and equation.params["name"] == "remainder":
+            name = "rem"
+        if name not in _LIFTS or equation.outvars[0].aval.dtype.kind != "f":
+            return None
+        kind = equation.outvars[0].aval
+        return lambda *x: [jnp.broadcast_to(_LIFTS[name] * x[0], kind.shape).astype(kind.dtype)]
+
+    return evaluate(rewritten(jax.make_jaxpr(lambda x: map.step(x))(x), unwrapped), x)[0]
+
+
+def can_jump(fn: Callable[[Array], Array], x: Array) -> bool:
+    """Whether the function has an operation that could wrap its result."""
+    return any(_wraps(jax.make_jaxpr(fn)(x)))
 
 
 def apart(map: DiscreteMap | None, moduli: Moduli, x: PyTree, y: PyTree) -> Array:

@@ -1,6 +1,5 @@
 """Searching for every periodic orbit of a period."""
 
-import math
 from collections.abc import Sequence
 
 import equinox as eqx
@@ -17,14 +16,16 @@ from jaxneuro.core.result import Status
 from jaxneuro.core.rounding import blurred_by_float32
 from jaxneuro.core.tracing import require_plain_call
 from jaxneuro.execution import Job, run_batch, run_compiled, run_in_precision
+from jaxneuro.maps.adapters import MapLike, as_model
 from jaxneuro.maps.cycles import Orbit, describe
 from jaxneuro.maps.distinct import first_of_each, without_twins
-from jaxneuro.maps.map import DiscreteMap, MapLike, as_map
+from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import found_moduli
 from jaxneuro.maps.shooting import Shooting
 from jaxneuro.maps.trajectory import trajectory
 
 _ROUND = 8192  # seeds
+_FEWER_IF_COSTLY = 32
 _ITERATIONS = 36
 _SAMPLE_STEPS = 2**17
 
@@ -74,7 +75,7 @@ def periodic_orbits(
     """
     require_key(key)
     require_plain_call("periodic_orbits", "refine_orbit can be traced")
-    map = as_map(map)
+    map = as_model(map)
     x0 = map.prepare(x0)
     period, max_seeds = require_count("period", period, 1), require_count("max_seeds", max_seeds, 1)
     arguments = map, period, x0, key, bounds, max_seeds, progress
@@ -126,16 +127,17 @@ def _search(
     lengths: PyTree = on_device((upper - lower, tolerance, 2e-6 * detail + 20 * tolerance))
     shooting = Shooting(map, found_moduli(map, x0), x0.shape, *lengths)
     found, rounds, last_new = np.empty((0, period, x0.size)), 0, 1
+    size = _ROUND // (_FEWER_IF_COSTLY if map.costly_step else 1)
     with tqdm(unit="seed", disable=not progress) as bar:
-        while rounds < 3 * last_new and rounds * _ROUND < max_seeds:
+        while rounds < 3 * last_new and rounds * size < max_seeds:
             seeds = _Seeds(shooting, sample, (lower + upper) / 2, fold_in(key, rounds), period)
-            points, ok = jax.device_get(run_batch(seeds, _ROUND))
+            points, ok = jax.device_get(run_batch(seeds, size))
             known, found = len(found), np.concatenate([found, points[ok]])
             found = found[first_of_each(shooting, found)]
             rounds += 1
             last_new = rounds if len(found) > known else last_new
             bar.set_postfix(orbits=len(found), refresh=False)
-            bar.update(_ROUND)
+            bar.update(size)
     found = without_twins(shooting, found)
     starts = np.lexsort(found.transpose(2, 0, 1)[::-1])[:, -1:]
     found = np.take_along_axis(found, (starts + np.arange(period))[..., None] % period, axis=1)
@@ -152,7 +154,8 @@ def _region(
     map: DiscreteMap, x0: Array, bounds: Sequence[ArrayLike] | None
 ) -> tuple[PyTree, PyTree, PyTree]:
     """The orbit of `x0` to seed from, and a box round it."""
-    run = trajectory(map, x0, min(_SAMPLE_STEPS, math.ceil(2**22 / x0.size)))
+    steps = min(_SAMPLE_STEPS // (_FEWER_IF_COSTLY if map.costly_step else 1), 2**22 // x0.size + 1)
+    run = trajectory(map, x0, steps)
     sample = np.vstack([np.ravel(x0), np.reshape(run.trace, (-1, x0.size))])
     if run.status == Status.DIVERGED:  # drop the points after divergence
         sizes = np.abs(sample).max(axis=1)

@@ -1,5 +1,6 @@
 """Newton's method on all the points of a cycle at once (multiple shooting)."""
 
+import dataclasses
 from typing import NamedTuple
 
 import equinox as eqx
@@ -50,6 +51,9 @@ class Shooting(System):
         # Far from 0 the tolerance is wide, and steps that only wander could pass it.
         gap = self.tolerance * (0.005 if self.to_rounding else 1)
         closed = converged & jnp.all(jnp.abs(self.gaps(points)) <= gap[None])
+        for steps in () if self.map.is_steady else (1, 12):  # its forcing must repeat at each step
+            later = dataclasses.replace(self, map=self.map.later(steps))
+            closed &= jnp.all(jnp.abs(later.gaps(points)) <= 1e-4 * self.longest[None])
         return points, closed & self.is_prime(points, 100 * moved if self.to_rounding else 0)
 
     def step(self, state: _Iterate) -> _Iterate:

@@ -10,6 +10,7 @@ from jax import lax
 from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, frozen, nan_unless
+from jaxneuro.core.checks import require_count
 from jaxneuro.core.control_flow import if_any
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated
@@ -18,7 +19,7 @@ from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.tangent import Tangent
 from jaxneuro.maps.unpacked import Unpacked
 
-_SEGMENTS = 20
+SEGMENTS = 20
 _ROUNDING = 1e-13  # of an exponent that is exactly 0
 _TRIAL_STEPS = 32
 
@@ -30,7 +31,8 @@ class Spectrum(Result):
     the later ones are NaN, and the status is `IMPRECISE`: take shorter steps.
 
     Attributes:
-        exponents: In nats a step, largest first; `-inf` along a direction that is crushed flat.
+        exponents: In nats a step or a unit of time, largest first; `-inf` along a direction that
+            is crushed flat.
         error: Each one's standard error, from its spread over about 20 stretches of the orbit.
         state: The orbit's last point. No gradient flows through it.
     """
@@ -115,13 +117,26 @@ def _spectrum(
     grown = lax.stop_gradient(run.trace - before[None])
     rates = jnp.diff(grown, axis=0, prepend=0) / (every * system.stride)
     error = jnp.where(jnp.isneginf(exponents), 0, rates.std(axis=0, ddof=1) / len(rates) ** 0.5)
-    ok = last.ok & jnp.all(exponents < jnp.inf)
-    picks = jnp.argsort(-lax.stop_gradient(exponents))[:, None] == jnp.arange(count)[None]
+    found = in_order(exponents, error, base.pack(last.state.point), last.ok)
+    return found if count == 1 else _without_rounding(found, single)
+
+
+def in_order(exponents: Array, error: Array, point: Array, ok: Array) -> Spectrum:
+    """These exponents, largest first."""
+    ok &= jnp.all(exponents < jnp.inf)
+    picks = jnp.argsort(-lax.stop_gradient(exponents))[:, None] == jnp.arange(len(exponents))[None]
     exponents, error = (jnp.where(picks, x[None], 0).sum(axis=1) for x in (exponents, error))
     # A chaotic orbit's last point has no useful derivative, and an infinite one spoils the rest.
-    error, point = lax.stop_gradient((error, base.pack(last.state.point)))
-    found = Spectrum(*nan_unless(ok, (exponents, error)), point, status=status_where(ok))
-    return found if count == 1 else _without_rounding(found, single)
+    error, point = lax.stop_gradient((error, point))
+    return Spectrum(*nan_unless(ok, (exponents, error)), point, status=status_where(ok))
+
+
+def exponent_count(count: int | None, x0: Array) -> int:
+    """Check the number of exponents asked for; `None` is all."""
+    count = x0.size if count is None else require_count("count", count, 1)
+    if count > x0.size:
+        raise ValueError(f"count is {count}, but a state of {x0.size} has {x0.size} exponents.")
+    return count
 
 
 def _without_rounding(found: Spectrum, tangent: Tangent) -> Spectrum:
@@ -138,12 +153,18 @@ def _without_rounding(found: Spectrum, tangent: Tangent) -> Spectrum:
         steady = (one == other) | (jnp.abs(one - other) < 0.01 * _TRIAL_STEPS)
         return jnp.sort(~steady.all(axis=0))
 
-    lost = doubtful & if_any(doubtful, unsteady, lambda: doubtful)
+    if precision := tangent.base.map.precision:  # which no change of rounding would show
+        lost = exponents[0] - exponents > -0.75 * math.log(
+            precision + jnp.finfo(exponents.dtype).eps
+        )
+        lost = lost.at[-1].set(lost[-2]) if tangent.by_determinant else lost
+    else:
+        lost = doubtful & if_any(doubtful, unsteady, lambda: doubtful)
     status = jnp.where(lost.any(), np.int32(Status.IMPRECISE), found.status)
     return Spectrum(*nan_unless(~lost, (found.exponents, found.error)), found.state, status=status)
 
 
 def _segment_length(turns: int) -> int:
     """Near a twentieth, preferring no remainder, which would compile the step again."""
-    counts = range(min(_SEGMENTS // 2, turns), min(2 * _SEGMENTS, turns) + 1)
-    return turns // min(counts, key=lambda n: (turns % n > 0, abs(n - _SEGMENTS)))
+    counts = range(min(SEGMENTS // 2, turns), min(2 * SEGMENTS, turns) + 1)
+    return turns // min(counts, key=lambda n: (turns % n > 0, abs(n - SEGMENTS)))

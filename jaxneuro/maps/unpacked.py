@@ -7,7 +7,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxneuro.core.system import System
+from jaxneuro.core.system import StepNumber, System
 from jaxneuro.maps.map import DiscreteMap, escaped
 
 Parts: TypeAlias = tuple[Array, ...]
@@ -15,20 +15,30 @@ Parts: TypeAlias = tuple[Array, ...]
 LARGEST_UNPACKED = 6
 
 
+def unpack(x: Array) -> Parts:
+    """A state as scalars if it is small, else as one flat vector."""
+    flat = jnp.ravel(x)
+    return tuple(flat) if len(flat) <= LARGEST_UNPACKED else (flat,)
+
+
+def pack(parts: Parts, shape: tuple[int, ...]) -> Array:
+    """One state put back together."""
+    return (parts[0] if parts[0].ndim else jnp.stack(parts)).reshape(shape)
+
+
 class Unpacked(System):
-    """The same map on a tuple: of scalars if the state is small, else of one flat vector."""
+    """The same map on the parts of its state."""
 
     map: DiscreteMap
     shape: tuple[int, ...] = eqx.field(static=True)
-    unroll = 4
+
+    @property
+    def unroll(self) -> int:  # type: ignore[override]
+        return 1 if self.map.costly_step else 4
 
     @property
     def dimension(self) -> int:
         return math.prod(self.shape)
-
-    def unpack(self, x: Array) -> Parts:
-        flat = jnp.ravel(x)
-        return tuple(flat) if self.dimension <= LARGEST_UNPACKED else (flat,)
 
     def pack(self, parts: Parts) -> Array:
         """Put a state, or a trace of states, back together."""
@@ -36,8 +46,8 @@ class Unpacked(System):
         flat = jnp.stack(parts, axis=-1) if small else parts[0]
         return flat.reshape(flat.shape[:-1] + self.shape)
 
-    def step(self, parts: Parts) -> Parts:
-        return self.unpack(self.map.step(self.pack(parts)))
+    def step(self, parts: Parts, step_number: StepNumber | int = 0) -> Parts:
+        return unpack(self.map.later(step_number).step(self.pack(parts)))
 
     def diverged(self, parts: Parts) -> Bool[Array, ""]:
         return escaped(parts)

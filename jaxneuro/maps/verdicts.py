@@ -47,19 +47,29 @@ class Attractor(Result):
         motion: A `Motion`, which tells the cases of no period apart.
         exponent: The largest Lyapunov exponent.
         state: A point on the attractor.
+        steps: The steps taken to reach it.
     """
 
     period: Int[Array, ""]
     motion: Int[Array, ""]
     exponent: Float[Array, ""]
     state: Array
+    steps: Int[Array, ""]
     codes: ClassVar = {**Result.codes, "motion": Motion}
 
 
+def usual_burn_in(map: DiscreteMap) -> int:
+    """A costly step is a long one, so fewer are needed."""
+    return 1000 if map.costly_step else 10_000
+
+
 @eqx.filter_jit
-def settled(map: DiscreteMap, x0: Array, max_period: int = 64, burn_in: int = 10_000) -> Attractor:
+def settled(
+    map: DiscreteMap, x0: Array, max_period: int = 64, burn_in: int | None = None
+) -> Attractor:
     """`attractor_period` at the precision of `x0`."""
-    return isolated(_settle, map, x0, max_period, burn_in, prefer_forward=True)
+    counts = max_period, burn_in or usual_burn_in(map)
+    return isolated(_settle, map, x0, *counts, prefer_forward=True)
 
 
 class _Look(NamedTuple):
@@ -68,13 +78,17 @@ class _Look(NamedTuple):
     cycle: Int[Array, ""]
     exponent: Float[Array, ""]
     state: Array
+    steps: Int[Array, ""]
     lasted: Float[Array, ""]
     regular_looks: Int[Array, ""]  # in a row
 
 
 def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attractor:
     def look(carry: _Look) -> _Look:
-        evidence, state, exponent = watch(map, carry.state, max_period, burn_in, carry.wanted)
+        now = map.later(carry.steps)
+        evidence, state, exponent, steps = watch(
+            now, carry.state, max_period, burn_in, carry.wanted
+        )
         evidence = lax.stop_gradient(evidence)
         motion = _verdict(evidence, max_period)
         chaotic = motion == Motion.CHAOTIC.value
@@ -84,15 +98,17 @@ def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attra
         looks = jnp.where(torus, carry.regular_looks + 1, 0)
         motion = jnp.where(torus & (looks < _REGULAR_LOOKS), np.int32(Motion.UNDECIDED), motion)
         wanted = (motion == Motion.UNDECIDED.value) & ~evidence.on_clear_cycle
-        found = _Look(wanted, motion, evidence.cycle, exponent, state, lasted, looks)
+        found = _Look(
+            wanted, motion, evidence.cycle, exponent, state, carry.steps + steps, lasted, looks
+        )
         return select(carry.wanted, found, carry)
 
     def maybe_look(carry: _Look, _: None) -> tuple[_Look, None]:
         return if_any(carry.wanted, lambda: look(carry), lambda: carry), None
 
     zero, nothing = jnp.int32(0), jnp.zeros((), x0.dtype)
-    first = _Look(jnp.asarray(True), zero, zero, nothing, x0, nothing, zero)
-    _, motion, cycle, exponent, state, *_ = scan(maybe_look, first, length=_MOST_LOOKS)[0]
+    first = _Look(jnp.asarray(True), zero, zero, nothing, x0, zero, nothing, zero)
+    _, motion, cycle, exponent, state, steps, *_ = scan(maybe_look, first, length=_MOST_LOOKS)[0]
     status = _first_of(
         (motion == Motion.ESCAPED.value, Status.DIVERGED),
         (motion == Motion.UNDECIDED.value, Status.UNCONVERGED),
@@ -102,7 +118,7 @@ def _settle(map: DiscreteMap, x0: Array, max_period: int, burn_in: int) -> Attra
     exponent, state = nan_unless(
         motion != Motion.ESCAPED.value, (exponent, lax.stop_gradient(state))
     )
-    return Attractor(period, motion, exponent, state, status=status)
+    return Attractor(period, motion, exponent, state, steps, status=status)
 
 
 def _verdict(seen: Evidence, max_period: int) -> Int[Array, ""]:

@@ -24,7 +24,7 @@ from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.seams import Moduli, apart, generic, moduli_of
 from jaxneuro.maps.tangent import Tangent, TangentState
-from jaxneuro.maps.unpacked import Unpacked
+from jaxneuro.maps.unpacked import Unpacked, unpack
 
 STRETCHES, FIRST_MEASURED = 40, 10
 
@@ -53,16 +53,18 @@ class Evidence(NamedTuple):
 
 
 class Watched(NamedTuple):
-    """The evidence, where the orbit has got to, and its largest exponent."""
+    """The evidence, where the orbit has got to, its largest exponent, and the steps taken."""
 
     evidence: Evidence
     state: Array
     exponent: Float[Array, ""]
+    steps: Int[Array, ""]
 
 
 def watch(map: DiscreteMap, x0: Array, max_period: int, burn_in: int, wanted: Array) -> Watched:
     """Take every stretch, unless the orbit escapes, is clearly on a cycle, or is not `wanted`."""
-    tangent = Tangent(Unpacked(map, x0.shape), 1, stride=4 if x0.dtype == jnp.float64 else 2)
+    stride = 1 if map.costly_step else 4 if x0.dtype == jnp.float64 else 2
+    tangent = Tangent(Unpacked(map, x0.shape), 1, stride)
     steps = max(2 * burn_in, min(20 * burn_in, _USUAL_STEPS))
     turns = max(math.ceil(steps / STRETCHES / tangent.stride), 16)
     length = turns * tangent.stride
@@ -76,7 +78,8 @@ def watch(map: DiscreteMap, x0: Array, max_period: int, burn_in: int, wanted: Ar
     end = scan(stretch, watcher.start(), length=STRETCHES)[0]
     mean = end.measured / (STRETCHES - FIRST_MEASURED)
     exponent = jnp.where(end.evidence.closes, end.evidence.growth, mean) / length
-    return Watched(end.evidence, tangent.base.pack(end.state.point), exponent)
+    point = tangent.base.pack(end.state.point)
+    return Watched(end.evidence, point, exponent, end.evidence.stretches * length)
 
 
 class _Record(NamedTuple):
@@ -100,7 +103,7 @@ class _Stretch(System):
         tangent, (moved, total, nearest) = self.watcher.tangent, state
         moved = tangent.step(moved)
         x = lax.stop_gradient(tangent.base.pack(moved.point).ravel())
-        parts = tangent.base.unpack(self.watcher.apart(x, self.mark) * self.weights)
+        parts = unpack(self.watcher.apart(x, self.mark) * self.weights)
         square = sum(jnp.sum(part * part) for part in parts)
         return moved, total + lax.stop_gradient(moved.logs[0]), jnp.minimum(nearest, square)
 
@@ -137,7 +140,7 @@ class _Watcher(eqx.Module):
         )
 
         x = lax.stop_gradient(layout.pack(state.point))
-        window = iterate(frozen(layout.map), x, self.window)
+        window = iterate(frozen(layout.map).later(state.clock), x, self.window)
         points, x = window.trace.reshape(self.window, -1), x.ravel()
         offsets = jnp.abs(self.apart(points, x))
         reach = jnp.abs(self.apart(points, lax.stop_gradient(self.x0))).max(axis=0)
@@ -173,6 +176,7 @@ class _Watcher(eqx.Module):
         limits, layout = jnp.finfo(points.dtype), self.tangent.base
         # An orbit that decays to the origin has no size of its own, so its start lends it one.
         own = limits.eps * (jnp.abs(points).max(axis=0) + reach)
+        own += 0.01 * layout.map.precision * reach
         own += 0 if self.moduli is None else limits.eps * self.moduli
         mixed = (own * generic(len(own))[0].astype(own.dtype)).reshape(layout.shape)
         passed = jax.jvp(frozen(layout.map).step, [points[0].reshape(layout.shape)], [mixed])[1]

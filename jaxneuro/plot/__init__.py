@@ -2,12 +2,12 @@
 
 from jaxneuro.plot.control import control
 from jaxneuro.plot.images import recall, sample_photograph
-from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, orbits
+from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, manifolds, orbits, section
 from jaxneuro.plot.networks import activation, landscape, tour
 from jaxneuro.plot.rbf import centres, fit, losses
 from jaxneuro.plot.series import convergence, energy, states
 from jaxneuro.plot.style import panels
-from jaxneuro.plot.sweeps import sweep
+from jaxneuro.plot.sweeps import periods, sweep
 
 __all__ = [
     "activation",
@@ -22,10 +22,13 @@ __all__ = [
     "fit",
     "landscape",
     "losses",
+    "manifolds",
     "orbits",
     "panels",
+    "periods",
     "recall",
     "sample_photograph",
+    "section",
     "states",
     "sweep",
     "tour",

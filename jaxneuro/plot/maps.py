@@ -9,20 +9,20 @@ from matplotlib.patches import Patch
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.driver import Run
 from jaxneuro.execution.sweep import Sweep
-from jaxneuro.maps import Basins, Diagram, Orbit, Spectrum
-from jaxneuro.plot.style import Style, labelled, legend, trace_of
+from jaxneuro.maps import Attractor, Basins, Diagram, Manifolds, Orbit, Spectrum
+from jaxneuro.plot.style import ACCENT, Style, labelled, legend, trace_of
 from jaxneuro.plot.sweeps import sweep
 
 
 def attractor(
-    run: Run | ArrayLike, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Style
+    run: Run | ArrayLike, *, ax: Axes | None = None, axes: tuple[int, ...] = (0, 1), **style: Style
 ) -> Axes:
-    """Two coordinates of a trace as a cloud; for a 1-D map, each state against the last.
+    """Two coordinates of a trace as a cloud, or three as a curve; in 1-D, each by the last.
 
     Args:
         run: A `Run`, or its trace.
         ax: Where to draw; by default, on new axes.
-        axes: The two coordinates to show.
+        axes: The coordinates to show.
         style: For matplotlib's `plot`.
 
     Returns:
@@ -33,6 +33,10 @@ def attractor(
         >>> ax = jn.plot.attractor(run)
     """
     trace = trace_of(run)
+    if len(axes) == 3:
+        ax = labelled(ax, *map(_name, axes))
+        ax.plot(*trace[:, list(axes)].T, **{"color": "0.25", "linewidth": 0.3, **style})
+        return ax
     if trace.shape[1] == 1:
         ax, (x, y) = labelled(ax, "x[n]", "x[n+1]"), (trace[:-1, 0], trace[1:, 0])
     else:
@@ -42,13 +46,16 @@ def attractor(
     return ax
 
 
-def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
+def orbits(
+    found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Style
+) -> Axes:
     """Periodic orbits, a colour to each. Pass an attractor's `ax` to draw them on it.
 
     Args:
         found: One orbit or several.
         ax: Where to draw; by default, on new axes.
         axes: The two coordinates to show.
+        style: For matplotlib's `plot`.
 
     Returns:
         The axes.
@@ -64,19 +71,22 @@ def orbits(found: Orbit, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 
         ax, cycles = labelled(ax, *map(_name, axes)), cycles[..., list(axes)]
     for number, cycle in enumerate(cycles):
         label = f"period {found.period}" + (f", orbit {number}" if len(cycles) > 1 else "")
-        ax.plot(*cycle.T, "o", markersize=6, markeredgecolor="white", label=label)
+        ax.plot(
+            *cycle.T, "o", **{"markersize": 6, "markeredgecolor": "white", "label": label, **style}
+        )
     if 0 < len(cycles) <= 8:
         legend(ax)
     return ax
 
 
-def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0) -> Axes:
+def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0, **style: Style) -> Axes:
     """A bifurcation diagram as an image of density, each column scaled by itself.
 
     Args:
         diagram: From `bifurcation_diagram`.
         ax: Where to draw; by default, on new axes.
         axis: The coordinate to show.
+        style: For matplotlib's `pcolormesh`.
 
     Returns:
         The axes.
@@ -104,41 +114,52 @@ def bifurcation(diagram: Diagram, *, ax: Axes | None = None, axis: int = 0) -> A
     typical = counts.sum(axis=1) / np.maximum(np.count_nonzero(counts, axis=1), 1)
     ink = 1 - np.exp(-counts / np.maximum(typical, 1)[:, None])
     middles = (heights[1:] + heights[:-1]) / 2
-    ax.pcolormesh(centres, middles, ink.T, cmap="Greys", vmin=0, vmax=0.85, rasterized=True)
+    ax.pcolormesh(
+        centres,
+        middles,
+        ink.T,
+        **{"cmap": "Greys", "vmin": 0, "vmax": 0.85, "rasterized": True, **style},
+    )
     return ax
 
 
-def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0) -> Axes:
+def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0, **style: Style) -> Axes:
     """A swept Lyapunov exponent: a curve, or a plane in which chaos is red and escape is blank.
 
     Args:
-        result: A sweep of spectra or of exponents, over one or two axes.
+        result: A sweep of spectra, attractors or exponents, over one or two axes.
         ax: Where to draw; by default, on new axes.
         index: The exponent to show, from 0 for the largest.
+        style: For matplotlib's `plot` or `pcolormesh`.
 
     Returns:
         The axes.
     """
     values = result.values.exponents if isinstance(result.values, Spectrum) else result.values
+    values = values.exponent if isinstance(values, Attractor) else values
     values = values[..., index] if values.ndim > len(result.dims) else values
     label = "largest exponent" if index == 0 else f"exponent {index + 1}"
     if len(set(result.dims) - {"repeat"}) == 1:
-        ax = sweep(result, values, ax=ax, label=label, linewidth=0.8)
+        ax = sweep(result, values, ax=ax, **{"label": label, "linewidth": 0.8, **style})
         ax.axhline(0, color="0.5", linewidth=0.6)
         return ax
     finite = np.asarray(values)[np.isfinite(values)]
     # Superstable orbits reach far below 0, and would wash out the rest.
     norm = CenteredNorm(halfrange=np.quantile(np.abs(finite), 0.95) if finite.size else 1)
-    return sweep(result, values, ax=ax, label=label, cmap="coolwarm", norm=norm)
+    scale = {} if {"vmin", "vmax"} & style.keys() else {"norm": norm}
+    return sweep(result, values, ax=ax, **{"label": label, "cmap": "coolwarm", **scale, **style})
 
 
-def basins(found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1)) -> Axes:
+def basins(
+    found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0, 1), **style: Style
+) -> Axes:
     """Basins of attraction, with their attractors.
 
     Args:
         found: From `maps.basins`.
         ax: Where to draw; by default, on new axes.
         axes: The two coordinates of the grid.
+        style: For matplotlib's `pcolormesh`.
 
     Returns:
         The axes.
@@ -148,13 +169,65 @@ def basins(found: Basins, *, ax: Axes | None = None, axes: tuple[int, int] = (0,
     hues = [colormaps["Set3"]((0, 3, 4, 5, 6, 9, 7, 11, 2, 10)[i % 10]) for i in range(len(names))]
     names, hues = [*names, "undecided", "escapes"], [*hues, (0.6, 0.6, 0.6, 1), (1, 1, 1, 1)]
     labels = np.asarray(found.labels)
-    ax.pcolormesh(found.x, found.y, np.array(hues)[labels.T], rasterized=True)
+    ax.pcolormesh(found.x, found.y, np.array(hues)[labels.T], **{"rasterized": True, **style})
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())  # an attractor may lie off the grid
     for points in map(np.asarray, found.attractors):
         size = 4 if len(points) <= 64 else 0.6
         ax.plot(*points[:, list(axes)].T, "ko", markersize=size, markeredgewidth=0)
     shown = [Patch(facecolor=hues[i], edgecolor="0.3", label=names[i]) for i in np.unique(labels)]
     legend(ax, handles=shown, loc="upper right")
+    return ax
+
+
+def section(
+    runs: Run | Sweep | ArrayLike,
+    *,
+    ax: Axes | None = None,
+    axes: tuple[int, int] = (0, 1),
+    **style: Style,
+) -> Axes:
+    """Many orbits of a map or a section as one portrait, a colour to each.
+
+    Args:
+        runs: A batch or a sweep of trajectories, or their traces.
+        ax: Where to draw; by default, on new axes.
+        axes: The two coordinates to show.
+        style: For matplotlib's `plot`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> orbit = lambda p: jn.maps.trajectory(jn.maps.Standard(0.9), [3.0, p], 500)
+        >>> ax = jn.plot.section(jn.sweep(orbit, {"p": [0.5, 1.5, 2.5]}))
+    """
+    runs = runs.values if isinstance(runs, Sweep) else runs
+    traces = np.asarray(runs.trace if isinstance(runs, Run) else runs)
+    for number, trace in enumerate(traces.reshape(-1, *traces.shape[-2:])):
+        ax = attractor(trace, ax=ax, axes=axes, **{"color": f"C{number}", "markersize": 1, **style})
+    return ax  # type: ignore[return-value]
+
+
+def manifolds(found: Manifolds, *, ax: Axes | None = None, **style: Style) -> Axes:
+    """A saddle, with its stable manifold in blue and its unstable one in red.
+
+    Args:
+        found: From `maps.manifolds`.
+        ax: Where to draw; by default, on new axes.
+        style: For matplotlib's `plot`.
+
+    Returns:
+        The axes.
+    """
+    ax = labelled(ax, "x", "y")
+    for name, hue in {"stable": "royalblue", "unstable": ACCENT}.items():
+        for number, branch in enumerate(getattr(found, name)):
+            own = {"color": hue, "linewidth": 0.7, "label": None if number else name}
+            ax.plot(*np.asarray(branch).T, **{**own, **style})
+    ax.plot(*np.asarray(found.saddle.points).T, "ko", markersize=5)
+    if found.bounds is not None:
+        ax.set(**dict(zip(("xlim", "ylim"), np.transpose(found.bounds).tolist(), strict=True)))
+    legend(ax, loc="upper right")
     return ax
 
 

@@ -37,20 +37,28 @@ def panels(
     return figure, np.ravel(np.array(figure.subplots(rows, columns)))
 
 
-def labelled(ax: Axes | None, x: str, y: str) -> Axes:
+def labelled(ax: Axes | None, x: str, y: str, z: str | None = None) -> Axes:
     """`ax`, or new axes, with these labels. A `$` in a user's name stays a `$`."""
     if ax is None:
         from matplotlib import pyplot  # picks a window system, so only when it is needed
 
-        _, ax = pyplot.subplots(layout="constrained")
+        _, ax = pyplot.subplots(layout="constrained", subplot_kw={"projection": z and "3d"})
+    if z is not None:
+        if not hasattr(ax, "set_zlabel"):
+            raise ValueError('Three coordinates need axes made with projection="3d".')
+        ax.set_zlabel(z, parse_math=False)
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
     return ax
 
 
 def colorbar(ax: Axes, image: ScalarMappable, label: str) -> None:
-    """Put a labelled colour scale beside `ax`."""
-    ax.figure.colorbar(image, ax=ax).set_label(label, parse_math=False)
+    """Put a labelled colour scale beside `ax`, pointed at each end that some values pass."""
+    values = np.ma.masked_invalid(image.get_array())  # type: ignore[arg-type]
+    low, high = image.get_clim()
+    below, above = (values.min() < low, values.max() > high) if values.count() else (False, False)
+    extend = ["neither", "min", "max", "both"][int(below) + 2 * int(above)]
+    ax.figure.colorbar(image, ax=ax, extend=extend).set_label(label, parse_math=False)
 
 
 def legend(ax: Axes, **options: Style) -> None:

@@ -1,12 +1,36 @@
 """Sweeps as lines and heat maps."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import ListedColormap
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.execution.sweep import REPEAT, Sweep
+from jaxneuro.maps import Attractor, Motion
 from jaxneuro.plot.style import Style, colorbar, labelled
+
+_MOST_KINDS = 20
+_HUES = (
+    0,
+    2,
+    4,
+    6,
+    8,
+    12,
+    16,
+    18,
+    1,
+    3,
+    5,
+    7,
+    9,
+    13,
+    17,
+    19,
+)  # of "tab20": no grey or brown
+_OTHER_MOTIONS = {"chaotic": "black", "regular": "0.45", "escapes": "white", "undecided": "0.8"}
 
 
 def sweep(
@@ -33,6 +57,10 @@ def sweep(
         >>> ax = jn.plot.sweep(jn.sweep(lambda a: a**2, {"a": [1, 2, 3]}))
     """
     values = result.values if values is None else values
+    if isinstance(found := result.values, Attractor) and (
+        values is found or values is found.period
+    ):
+        return periods(result, ax=ax, **style)
     dims = [dim for dim in result.dims if dim != REPEAT]
     if getattr(values, "shape", None) != result.status.shape or len(dims) not in (1, 2):
         raise ValueError(
@@ -55,7 +83,67 @@ def sweep(
         return ax
     ax = labelled(ax, dims[1], dims[0])
     rows, columns = _cell_centres(ax.yaxis, axes[0]), _cell_centres(ax.xaxis, axes[1])
-    colorbar(ax, ax.pcolormesh(columns, rows, mean, rasterized=True, **style), label)
+    distinct = np.unique(values) if np.asarray(values).dtype.kind in "iu" else ()
+    if 1 < len(distinct) <= _MOST_KINDS and REPEAT not in result.dims and not style:
+        hues = [colormaps["tab20"](2 * i % 20 + i // 10) for i in range(len(distinct))]
+        kinds = np.searchsorted(distinct, mean)
+        return _kinds(ax, (columns, rows), kinds, list(map(str, distinct)), hues, label)
+    colorbar(ax, ax.pcolormesh(columns, rows, mean, **{"rasterized": True, **style}), label)
+    return ax
+
+
+def periods(result: Sweep, *, ax: Axes | None = None, most: int = 16, **style: Style) -> Axes:
+    """A sweep of `attractor_period`: a colour for each period, with chaos and escape set apart.
+
+    Args:
+        result: The sweep, over one axis or two.
+        ax: Where to draw; by default, on new axes.
+        most: The longest period to have a colour of its own.
+        style: For matplotlib's `pcolormesh`.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> period = lambda r: jn.maps.attractor_period(jn.maps.Logistic(r), 0.3)
+        >>> ax = jn.plot.periods(jn.sweep(period, {"r": [2.5, 3.2, 3.9]}))
+    """
+    if not isinstance(result.values, Attractor) or len(result.dims) not in (1, 2):
+        raise ValueError("periods needs a sweep of attractor_period, over one axis or two.")
+    axes = [np.asarray(result.coords[dim]) for dim in result.dims]
+    order = np.ix_(*map(np.argsort, axes))
+    period, motion = (np.asarray(x)[order] for x in (result.values.period, result.values.motion))
+    codes = np.where(motion == Motion.PERIODIC, np.minimum(period, most + 1), most + 1 + motion)
+    names = [*map(str, range(most + 1)), f"over {most}", *_OTHER_MOTIONS]
+    hues = [colormaps["tab20"](_HUES[(n - 1) % len(_HUES)]) for n in range(most + 1)]
+    hues += ["saddlebrown", *_OTHER_MOTIONS.values()]
+    shown, kinds = np.unique(codes, return_inverse=True)
+    ax = labelled(ax, result.dims[-1], result.dims[0] if len(axes) == 2 else "")
+    rows = _cell_centres(ax.yaxis, np.sort(axes[0])) if len(axes) == 2 else np.zeros(1)
+    centres = _cell_centres(ax.xaxis, np.sort(axes[-1])), rows
+    if len(axes) == 1:
+        ax.set_yticks([])
+        centres, kinds = (centres[0], np.arange(2)), np.stack([kinds, kinds])
+    return _kinds(
+        ax, centres, kinds, [names[i] for i in shown], [hues[i] for i in shown], "period", **style
+    )
+
+
+def _kinds(
+    ax: Axes,
+    centres: tuple,
+    kinds: np.ndarray,
+    names: list[str],
+    hues: list,
+    label: str,
+    **style: Style,
+) -> Axes:
+    """Cells of a few kinds, numbered from 0, with a key."""
+    scale = {"cmap": ListedColormap(hues), "vmin": -0.5, "vmax": len(hues) - 0.5}
+    image = ax.pcolormesh(*centres, kinds, **{"rasterized": True, **scale, **style})
+    bar = ax.figure.colorbar(image, ax=ax)
+    bar.set_ticks(range(len(names)), labels=names)
+    bar.set_label(label, parse_math=False)
     return ax
 
 

@@ -38,6 +38,9 @@ MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "rbf.Standardiser": lambda old: {"remainder": None},
         "swarm.SwarmState": _anchor_the_cloud,
     },
+    3: {
+        "maps.Attractor": lambda old: {"steps": None},
+    },
 }
 """For each version and stored name, the fields to add or replace, given the earlier version's."""
 

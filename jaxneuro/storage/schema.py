@@ -6,17 +6,19 @@ here. A field that is added takes a new `FORMAT_VERSION`, a migration and a fixt
 
 from typing import Any, NamedTuple
 
-from jaxneuro import control, fuzzy, hopfield, maps, optimize, rbf, swarm
+from jaxneuro import control, flows, fuzzy, hopfield, maps, optimize, rbf, swarm
 from jaxneuro.control import controller
 from jaxneuro.core.driver import Run
 from jaxneuro.core.events import Crossings
 from jaxneuro.execution.sweep import Sweep
+from jaxneuro.flows.integration import Integrator
 from jaxneuro.fuzzy import tnorms
 from jaxneuro.hopfield import adaptive, mean_field, momentum, transient_chaos
+from jaxneuro.maps import adapters
 from jaxneuro.rbf import scaling
 from jaxneuro.swarm import cma, pso, sacpso
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Kind(NamedTuple):
@@ -53,6 +55,15 @@ KINDS: dict[str, Kind] = {
     "core.Crossings": kind(Crossings, "before after step_number fraction found"),
     "core.Run": kind(Run, "status state trace steps crossings"),
     "core.Sweep": kind(Sweep, "status values dims coords"),
+    "flows.Duffing": kind(flows.Duffing, "delta alpha beta gamma omega"),
+    "flows.Flow": kind(flows.Flow, "fn values"),
+    "flows.Hopfield": kind(flows.Hopfield, "weights bias tau activation"),
+    "flows.Integrator": kind(Integrator, "tolerance max_steps solver"),
+    "flows.Lorenz": kind(flows.Lorenz, "sigma rho beta"),
+    "flows.Maxima": kind(flows.Maxima, "flow integrator coordinate"),
+    "flows.Rossler": kind(flows.Rossler, "a b c"),
+    "flows.Sampled": kind(flows.Sampled, "flow integrator dt start"),
+    "flows.Section": kind(flows.Section, "flow integrator coordinate level direction"),
     "fuzzy.Custom": kind(fuzzy.Custom, "fn residuum"),
     "fuzzy.Godel": kind(fuzzy.Godel),
     "fuzzy.Hamacher": kind(fuzzy.Hamacher, "p"),
@@ -75,19 +86,29 @@ KINDS: dict[str, Kind] = {
     "hopfield.Striding": kind(adaptive.Striding, "u stride heading"),
     "hopfield.TransientChaos": kind(hopfield.TransientChaos, "activation k gain bias z0 beta"),
     "hopfield.Tuned": kind(hopfield.Tuned, "status method losses"),
-    "maps.Attractor": kind(maps.Attractor, "status period motion exponent state"),
+    "maps.Alignment": kind(maps.Alignment, "status sali gali"),
+    "maps.Attractor": kind(maps.Attractor, "status period motion exponent state steps"),
+    "maps.BasinEntropy": kind(maps.BasinEntropy, "status value boundary"),
     "maps.Basins": kind(maps.Basins, "status x y labels attractors periods"),
     "maps.Bifurcation": kind(maps.Bifurcation, "status value kind orbit"),
     "maps.Cascade": kind(maps.Cascade, "status values"),
+    "maps.Cat": kind(maps.Cat),
+    "maps.Circle": kind(maps.Circle, "omega K"),
+    "maps.Clocked": kind(adapters.Clocked, "map key step_number"),
+    "maps.CovariantVectors": kind(maps.CovariantVectors, "status vectors points"),
     "maps.Diagram": kind(maps.Diagram, "status parameter values points"),
+    "maps.Escape": kind(maps.Escape, "status time state"),
+    "maps.FiniteTimeExponents": kind(maps.FiniteTimeExponents, "status exponents points"),
     "maps.Henon": kind(maps.Henon, "a b"),
     "maps.Ikeda": kind(maps.Ikeda, "u"),
     "maps.Logistic": kind(maps.Logistic, "r"),
     "maps.Lozi": kind(maps.Lozi, "a b"),
+    "maps.Manifolds": kind(maps.Manifolds, "status stable unstable saddle bounds"),
     "maps.Map": kind(maps.Map, "fn values"),
     "maps.OGYHenon": kind(maps.OGYHenon, "a b"),
     "maps.Orbit": kind(maps.Orbit, _ORBIT),
     "maps.Orbits": kind(maps.Orbits, f"{_ORBIT} exhausted"),
+    "maps.Rotation": kind(maps.Rotation, "status value error"),
     "maps.Spectrum": kind(maps.Spectrum, "status exponents error state"),
     "maps.Standard": kind(maps.Standard, "K"),
     "maps.Tinkerbell": kind(maps.Tinkerbell, "a b c d"),

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from scipy.stats import spearmanr
 
 import jaxneuro as jn
 from jaxneuro import plot
@@ -12,6 +13,7 @@ from jaxneuro.studies.report import LOST, Report, Row, numbers, rate
 
 RUNS = 2000
 GRID = {"alpha": [0, 0.02, 0.05, 0.1, 0.3], "mu": [1.0, 2.0, 3.0, 5.0]}
+PLANE = {"alpha": np.linspace(0, 0.15, 13), "mu1": np.linspace(0.5, 10, 14)}
 SHORTEST_TOUR = 2.67765
 CAMEL_ACTIVATION = Fourier(mu0=3, mu1=3, mu2=3, alpha1=0.1, alpha2=0.1)
 
@@ -20,13 +22,15 @@ def study(key: PRNGKeyArray) -> Report:
     """Run the paper's two experiments."""
     camel_rows, camel_figure = _camel()
     city_rows, city_figure = _ten_cities(key)
+    chaos_rows, chaos_figure = _chaos(key)
     remarks = [
         "The paper's dt = 0.5 is past the Euler step's stability limit; 0.2 gives its result.",
         f"Rates are over {RUNS:,} runs of 1,000 steps, with 95% intervals. The paper's tables are",
         "lost; its text says that small ripples help and large ones harm.",
+        "The paper does not measure the network's chaos; that is ours.",
     ]
-    figures = {"camel": camel_figure, "ten-cities": city_figure}
-    return Report("Fourier Hopfield network", camel_rows + city_rows, remarks, figures)
+    figures = {"camel": camel_figure, "ten-cities": city_figure, "chaos": chaos_figure}
+    return Report("Fourier Hopfield network", camel_rows + city_rows + chaos_rows, remarks, figures)
 
 
 def _camel() -> tuple[list[Row], Figure]:
@@ -83,4 +87,36 @@ def _ten_cities(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     for ax, name in zip(axes, ("valid", "optimal"), strict=False):
         plot.sweep(table, counts[name] / RUNS, ax=ax, label=f"share of runs {name}", vmin=0)
     plot.tour(cities, best, ax=axes[2])
+    return rows, figure
+
+
+def _chaos(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
+    """The network as a map: where it is chaotic, and what that does to its tours."""
+    activation = Fourier(mu0=3, mu1=6, mu2=3, alpha=0.15)
+    camel = Euler(activation, dt=0.5).system(jn.problems.six_hump_camel())
+    values, cities = np.linspace(0, 8, 400), jn.problems.ten_cities()
+    diagram = jn.maps.bifurcation_diagram(camel, "mu1", values, [0, 0], record=camel.output)
+    exponent = jn.maps.largest_exponent(camel, [0, 0])
+
+    def cell(alpha: Array, mu1: Array) -> tuple[Array, Array]:
+        method = Euler(Fourier(mu1=mu1, alpha=alpha))
+        network, runs = method.system(cities), jn.trials(cities, method, key=key, runs=64)
+        largest = jn.maps.largest_exponent(network, network.init(key), 1000, burn_in=200)
+        return largest, (runs.value < 1.05 * SHORTEST_TOUR).astype(largest.dtype).mean()
+
+    plane = jn.sweep(cell, PLANE)
+    exponents, good = map(np.asarray, plane.values)
+    correlation, chaotic = spearmanr(exponents.ravel(), good.ravel())[0], exponents > 0.1
+    shares = f"{good[~chaotic].mean():.3f} below, {good[chaotic].mean():.3f} above"
+    rows = [
+        Row("camel: exponent at mu1 = 6, alpha = 0.15", "not given", f"{exponent:.3f}"),
+        Row("ten cities: good tours, by an exponent of 0.1", "not given", shares),
+        Row("ten cities: their rank correlation with it", "not given", f"{correlation:.2f}"),
+    ]
+    figure, axes = plot.panels(2, 2)
+    plot.bifurcation(diagram, ax=axes[0]).set(title="The camel's network", ylabel="output x")
+    plot.sweep(plane, exponents, ax=axes[1], label="largest exponent").set_title("Ten cities")
+    plot.sweep(plane, good, ax=axes[3], label="share of tours within 5% of the shortest")
+    axes[2].plot(exponents.ravel(), good.ravel(), "o", markersize=3)
+    axes[2].set(xlabel="largest exponent", ylabel="share of good tours")
     return rows, figure

@@ -1,0 +1,93 @@
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxneuro as jn
+from jaxneuro import control, hopfield, maps
+
+
+def network(mu1=6.0):
+    activation = hopfield.Fourier(mu0=3, mu1=mu1, mu2=3, alpha=0.15)
+    return hopfield.Euler(activation, dt=0.5).system(jn.problems.six_hump_camel())
+
+
+class Noisy(eqx.Module):
+    spread: float
+
+    def step(self, x, key):
+        return jnp.exp(-0.3 + self.spread * jax.random.normal(key)) * x
+
+
+def alternating(x, step_number):
+    return jnp.where(step_number % 2 == 0, 3.2, 2.2) * x * (1 - x)
+
+
+def test_the_networks_published_exponent():
+    assert maps.largest_exponent(network(), [0, 0]) == pytest.approx(0.989, abs=0.015)
+
+
+@pytest.mark.parametrize("name", ["mu1", "method.activation.mu1"])
+def test_a_diagram_records_the_output_at_each_value(name, x64):
+    own = network()
+    options = {"keep": 3, "burn_in": 2, "record": own.output}
+    diagram = maps.bifurcation_diagram(own, name, [1.0, 2.0], [0, 0], **options)
+    for points, other in zip(diagram.points, map(network, [1.0, 2.0]), strict=True):
+        expected = jn.run(other, [0, 0], 3, burn_in=2, record=other.output).trace
+        np.testing.assert_allclose(points, expected, atol=1e-12)
+
+
+def test_a_state_may_be_a_pytree(key, x64):
+    system = hopfield.TransientChaos().system(jn.problems.max_cut([(0, 1), (1, 2)]))
+    found, expected = (run(system, system.init(key), 5).trace for run in (maps.trajectory, jn.run))
+    jax.tree.map(np.testing.assert_allclose, found, expected)
+
+
+def test_a_random_step_takes_the_drivers_keys(key):
+    with jax.enable_x64(True):
+        trace = jn.run(Noisy(0.5), 1.0, 1200, key=key).trace
+    expected = np.log(float(trace[-1] / trace[199])) / 1000
+
+    def exponent(spread):
+        return maps.largest_exponent(Noisy(spread), 0.0, 1000, burn_in=200, key=key)
+
+    for found in exponent(0.5), jax.jit(exponent)(0.5):
+        assert found == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(ValueError, match="pass key="):
+        maps.largest_exponent(Noisy(0.5), 0.0)
+    with pytest.raises(ValueError, match="without its noise"):
+        maps.refine_orbit(Noisy(0.5), 0.0)
+
+
+def test_a_forced_map_keeps_its_phase():
+    x, logs = 0.3, []
+    for n in range(2003):
+        r = 2.2 if n % 2 else 3.2
+        x, logs = r * x * (1 - x), [*logs, np.log(abs(r * (1 - 2 * x)))]
+    spectrum = maps.lyapunov_spectrum(alternating, 0.3, 2000, burn_in=3)
+    assert spectrum.largest == pytest.approx(np.mean(logs[3:]), abs=1e-6)
+    assert spectrum.state == pytest.approx(x)
+
+
+@pytest.mark.long
+def test_verdicts_about_a_forced_map():
+    assert maps.attractor_period(alternating, 0.3).period == 2
+
+    def wells(s, step_number):
+        return s + 0.3 * (s - s**3) + 0.02 * jnp.cos(2 * np.pi * (step_number % 3) / 3)
+
+    assert maps.basins(wells, [-0.7, 0.7], [-0.7, 0.7]).periods.tolist() == [3] * 4
+
+
+def test_a_loop_round_a_random_module(key):
+    push = control.custom(lambda x: -0.5, "spread", max_perturbation=1)
+    run = control.simulate(Noisy(0.5), push, 1.0, 3, key=key)
+    np.testing.assert_allclose(run.states, np.exp(-0.3 * np.arange(1, 4)), rtol=1e-6)
+
+
+def test_a_name_must_be_one_parameters():
+    pair = maps.Map(lambda x, f, g: g(f(x)), f=hopfield.Sigmoid(1), g=hopfield.Sigmoid(2))
+    assert pair.replace(**{"g.mu0": 3}).g.mu0 == 3
+    with pytest.raises(ValueError, match=r"f\.mu0.*g\.mu0"):
+        pair.get("mu0")
