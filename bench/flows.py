@@ -171,4 +171,6 @@ def tables():
     if installed("diffrax"):
         header = ["Flow", "Largest", "By diffrax", "Their gap", "The zero", "Sum less divergence"]
         title = "Misses in standard errors: the worst with time scaled by 1, 1e-3 and 1e3"
-        yield table(title, header, [in_fresh_process(accuracy, name) for name in FLOWS])
+        yield table(
+            title, header, ThreadPoolExecutor(2).map(partial(in_fresh_process, accuracy), FLOWS)
+        )

@@ -44,14 +44,13 @@ def peer(name):
         return partial(basin_entropy, labels().astype(float), 5)
     step, jacobian, p = models.standard_map, models.standard_map_jacobian, np.array([KICK])
     box = np.array([[0.3, 6], [0, 7]]) / (2 * np.pi)
-    local, vectors = lyapunov.finite_time_lyapunov, clv.compute_clvs
+    local, vectors = lyapunov.lyapunov_er, clv.compute_clvs
     smaller, general, turns = sali.sali, gali.gali_k, rotation.rotation_number
     leaving = escape.escape_time_exiting
     kernel = njit(
         {
-            "finite-time exponents": lambda u: local(
-                u, p.copy(), STEPS, 100, step, jacobian, 2, "ER"
-            ).sum(),
+            # Its windows are a Python loop over this kernel, which is here called once.
+            "finite-time exponents": lambda u: local(u, p.copy(), STEPS, step, jacobian)[0].sum(),
             "covariant vectors": lambda u: vectors(
                 u, p.copy(), 100, step, jacobian, 2, 0, 450, 450
             )[0].sum(),

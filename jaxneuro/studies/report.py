@@ -53,7 +53,7 @@ class Report:
             figure.savefig(image, format="png", dpi=130)
             contents[folder / f"{name}-{label}.png"] = image.getvalue()
         for path, content in contents.items():
-            if path.exists() and _outline(path.read_bytes()) != _outline(content):
+            if path.exists() and not _is_like(path.read_bytes(), content):
                 raise ValueError(f"{path} is not this study's own: move it, or pass another --out.")
         for path, content in contents.items():
             with atomically(path) as file:
@@ -61,10 +61,16 @@ class Report:
         return list(contents)
 
 
-def _outline(content: bytes) -> object:
+def _is_like(old: bytes, new: bytes) -> bool:
+    """Whether a run of this study wrote the old file, perhaps before it had its last rows."""
+    before = _outline(old)
+    return len(before) > 1 and before == _outline(new)[: len(before)]
+
+
+def _outline(content: bytes) -> list:
     """What stays the same from one run to the next, whatever is measured."""
     if content.startswith(b"\x89PNG"):
-        return content[:_PNG_HEADER], b"Software\0Matplotlib" in content
+        return [content[:_PNG_HEADER], b"Software\0Matplotlib" in content]
     rows = csv.reader(content.decode(errors="replace").splitlines())
     return [(row[:2], len(row)) for row in rows]
 
