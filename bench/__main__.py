@@ -25,6 +25,7 @@ SUITES = (
     "interfaces",
     "devices",
     "first_calls",
+    "accelerator",
 )
 RESULTS = Path(__file__).parent / "results"
 
@@ -59,7 +60,7 @@ def main():
 
     for suite in options.suites or SUITES:
         tables = list(importlib.import_module(f"bench.{suite}").tables())
-        if options.write:
+        if options.write and tables:
             hardware = in_fresh_process(importlib.import_module("bench.__main__").machine)
             text = "\n\n".join([hardware, *tables]) + "\n"
             (RESULTS / f"{suite}.md").write_text(text, encoding="utf-8")

@@ -1,4 +1,4 @@
-"""RBF fits against tuned kernel ridge, a Gaussian process and SVR."""
+"""RBF fits against a Gaussian process, and against k-means with ridge regression."""
 
 import warnings
 from functools import partial
@@ -12,162 +12,79 @@ from bench.harness import (
     compare,
     in_fresh_process,
     installed,
+    peak_megabytes,
     seconds,
     table,
     timed,
-    with_range,
 )
+from bench.regressions import UNSEEN, UNSEEN_REAL, friedman, robot_arm, sampled
 from jaxneuro import rbf
 
-TEST_ROWS = 1000
 
-
-def sampled(fn, rows, dim, noise):
-    rng = np.random.default_rng(rows + dim)
-    X = rng.uniform(-1, 1, (rows + TEST_ROWS, dim))
-    y = fn(X)
-    return X, y + noise * y.std() * rng.normal(size=len(y)), rows
-
-
-def friedman(X):
-    a, b, c, d, e = (X[:, :5].T + 1) / 2
-    return 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
-
-
-def peaks(X):
-    x, y = 3 * X.T
-    hills = 3 * (1 - x) ** 2 * np.exp(-(x**2) - (y + 1) ** 2) - np.exp(-((x + 1) ** 2) - y**2) / 3
-    return hills - 10 * (x / 5 - x**3 - y**5) * np.exp(-(x**2) - y**2)
-
-
-def ishigami(X):
-    x, y, z = np.pi * X[:, :3].T
-    return np.sin(x) + 7 * np.sin(y) ** 2 + 0.1 * z**4 * np.sin(x)
-
-
-def mackey_glass():
-    x = np.full(32_000, 0.9)
-    for i in range(170, len(x) - 1):
-        x[i + 1] = x[i] + 0.1 * (0.2 * x[i - 170] / (1 + x[i - 170] ** 10) - 0.1 * x[i])
-    X, y = rbf.delay_embed(x[5000::10], 4, delay=6, horizon=6)
-    return X[:2500], y[:2500], 1500
-
-
-def diabetes():
-    from sklearn.datasets import load_diabetes
-
-    X, y = load_diabetes(return_X_y=True)
-    order = np.random.default_rng(7).permutation(len(y))
-    return X[order], y[order], 332
-
-
-SYNTHETIC = {
-    "peaks, 2-D, no noise": partial(sampled, peaks, 1500, 2, 0),
-    "peaks, 2-D, 20% noise": partial(sampled, peaks, 500, 2, 0.2),
-    "Ishigami, 3-D, 2% noise": partial(sampled, ishigami, 500, 3, 0.02),
-    "Ishigami and 9 irrelevant features": partial(sampled, ishigami, 2000, 12, 0.05),
-    "Friedman 1, 5 of 10 features, 5% noise": partial(sampled, friedman, 1500, 10, 0.05),
-    "Mackey-Glass, 6 steps ahead": mackey_glass,
-}
-
-
-def franke(X):
-    x, y = 9 * (X.T + 1) / 2
-    hills = 0.75 * np.exp(-((x - 2) ** 2 + (y - 2) ** 2) / 4)
-    hills += 0.75 * np.exp(-((x + 1) ** 2) / 49 - (y + 1) / 10)
-    hills += 0.5 * np.exp(-((x - 7) ** 2 + (y - 3) ** 2) / 4)
-    return hills - 0.2 * np.exp(-((x - 4) ** 2) - (y - 7) ** 2)
-
-
-def kinked(X):
-    return np.abs(X[:, 0] - 0.3) + np.maximum(X[:, 1], X[:, 2])
-
-
-def slanted_wave(X):
-    return np.sin(X @ np.linspace(0.4, 1.6, X.shape[1]))
-
-
-def additive(X):
-    return np.sum(np.cos(X * np.arange(1, X.shape[1] + 1)), axis=1)
-
-
-def bell(X):
-    return 1 / (1 + 4 * np.sum(X**2, axis=1))
-
-
-UNSEEN = {
-    "Franke, 2-D, 1% noise": partial(sampled, franke, 300, 2, 0.01),
-    "kinks, 3-D, 2% noise": partial(sampled, kinked, 600, 3, 0.02),
-    "a slanted wave, 6-D, 5% noise": partial(sampled, slanted_wave, 700, 6, 0.05),
-    "a sum of cosines, 5-D, 5% noise": partial(sampled, additive, 700, 5, 0.05),
-    "a bell, 4-D, 10% noise": partial(sampled, bell, 400, 4, 0.1),
-}
-
-
-def peers(dim):
+def gaussian_process(data):
+    """scikit-learn's, with a scale for each feature and a noise level."""
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-    from sklearn.kernel_ridge import KernelRidge
-    from sklearn.model_selection import GridSearchCV
-    from sklearn.svm import SVR
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
 
-    gammas = np.logspace(-2, 1, 5) * 2 / dim
-    kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(dim)) + kernels.WhiteKernel(
-        0.1, (1e-10, 10)
+    smooth = kernels.ConstantKernel() * kernels.RBF(np.ones(data.X.shape[1]))
+    process = GaussianProcessRegressor(
+        smooth + kernels.WhiteKernel(0.1, (1e-10, 10)), normalize_y=True
     )
+    with warnings.catch_warnings(action="ignore"):
+        return make_pipeline(StandardScaler(), process).fit(data.X, data.y)
 
-    class Process(GaussianProcessRegressor):
-        def fit(self, X, y):
-            tuned = GaussianProcessRegressor(self.kernel).fit(X[:750], y[:750])
-            self.kernel, self.optimizer = tuned.kernel_, None
-            return super().fit(X, y)
 
-    return [
-        GridSearchCV(KernelRidge(kernel="rbf"), {"gamma": gammas, "alpha": np.logspace(-8, 0, 5)}),
-        Process(kernel),
-        GridSearchCV(SVR(epsilon=0.02), {"gamma": gammas[1:4], "C": [1, 30]}, cv=3),
-    ]
+def error(model, data):
+    return float(np.sqrt(np.mean((np.asarray(model.predict(data.new_X)) - data.truth) ** 2)))
+
+
+def with_wild_targets(y):
+    """One target in a hundred is off by 3 to 30 standard deviations."""
+    rng, y = np.random.default_rng(len(y)), y.copy()
+    rows = rng.choice(len(y), -(-len(y) // 100), replace=False)
+    y[rows] += y.std() * rng.choice([-1, 1], len(rows)) * rng.uniform(3, 30, len(rows))
+    return y
 
 
 def accuracy(make):
-    warnings.simplefilter("ignore")
-    X, y, rows = make()
-    fits = [timed(partial(rbf.fit, X[:rows], y[:rows], key=jax.random.key(k))) for k in (1, 2, 3)]
-    errors = [np.sqrt(np.mean((net.predict(X[rows:]) - y[rows:]) ** 2)) for net, _ in fits]
-    cold, warm = fits[0][1], min(spent for _, spent in fits[1:])
-    Z, t = (
-        (X - X[:rows].mean(axis=0)) / X[:rows].std(axis=0),
-        (y - y[:rows].mean()) / y[:rows].std(),
-    )
-    results = [(np.mean(errors), warm)]
-    for model in peers(X.shape[1]):
-        _, spent = timed(partial(model.fit, Z[:rows], t[:rows]))
-        results.append(
-            (y[:rows].std() * np.sqrt(np.mean((model.predict(Z[rows:]) - t[rows:]) ** 2)), spent)
-        )
-    return rows, cold, results, np.array(errors) / results[2][0]
+    data = make()
+    fit = partial(rbf.posterior, data.X, key=jax.random.key(1))
+    (found, cold), (_, warm) = (timed(partial(fit, data.y)) for _ in range(2))
+    peer, peer_time = timed(partial(gaussian_process, data))
+    misses = np.abs(found.predict(data.new_X) - data.measured)
+    held = np.mean(misses < 1.96 * found.std(data.new_X, noise=True))
+    own = error(found, data)
+    wild = error(fit(with_wild_targets(data.y)), data) / own
+    times = [seconds(x) for x in (warm, cold, peer_time)]
+    return own / error(peer, data), [len(data.y), *times, f"{held:.1%}", f"{wild:.2f}"]
 
 
 def accuracies(title, sets):
-    lines, means = [], []
-    for name, make in sets.items():
-        rows, cold, results, ratios = in_fresh_process(accuracy, make)
-        means.append(ratios.mean())
-        cells = [f"{error:.3g} in {seconds(spent)}" for error, spent in results]
-        lines.append([name, rows, cells[0], seconds(cold), *cells[1:], with_range(ratios, ".2f")])
-    lines.append(["geometric mean", *[""] * 6, f"{np.exp(np.log(means).mean()):.2f}"])
-    peer_names = ["Kernel ridge", "Gaussian process", "SVR"]
-    header = ["Data", "Rows", "`fit`", "First call", *peer_names, "Error to the Gaussian process"]
-    return table(f"Test RMSE, and the time to fit: {title}", header, lines)
+    found = {name: in_fresh_process(accuracy, make) for name, make in sets.items()}
+    lines = [[name, f"{ratio:.2f}", *cells] for name, (ratio, cells) in found.items()]
+    mean = np.exp(np.mean([np.log(ratio) for ratio, _ in found.values()]))
+    lines.append(["geometric mean", f"{mean:.2f}", *[""] * 6])
+    header = ["Data", "Error to the peer's", "Rows", "Warm", "First call", "Peer's time"]
+    header += ["Held by 95% intervals", "Error with 1% wild, to clean"]
+    return table(f"`posterior` beside scikit-learn's Gaussian process: {title}", header, lines)
+
+
+def large(fn, rows, dim):
+    data = sampled(fn, rows, dim, 0.05)
+    net, spent = timed(partial(rbf.fit, data.X, data.y, key=jax.random.key(1)))
+    share = error(net, data) / data.truth.std()
+    return [fn.__name__, f"{rows:,}", seconds(spent), f"{peak_megabytes():.0f}", f"{share:.2g}"]
 
 
 def ours(task, rows, units=128):
-    X, y, _ = sampled(friedman, rows, 8, 0.05)
+    X, y, *_ = sampled(friedman, rows, 8, 0.05)
     X, y, key = X[:rows], y[:rows], jax.random.key(1)
 
     def fit(method, key=key):
         return rbf.fit(X, y, method, key=key, units=units)
 
-    def error(rate):
+    def loss(rate):
         return ((fit(rbf.LMS(rate, epochs=20))(X) - y) ** 2).mean()
 
     if task == "predict":
@@ -176,8 +93,8 @@ def ours(task, rows, units=128):
         "vmap": partial(
             jax.jit(jax.vmap(partial(fit, rbf.LeastSquares()))), jax.random.split(key, 8)
         ),
-        "sweep": partial(jn.sweep, error, {"rate": np.linspace(0.01, 0.1, 8)}),
-        "grad": partial(jax.jit(jax.grad(error)), 0.05),
+        "sweep": partial(jn.sweep, loss, {"rate": np.linspace(0.01, 0.1, 8)}),
+        "grad": partial(jax.jit(jax.grad(loss)), 0.05),
     }.get(task) or partial(fit, getattr(rbf, task)())
 
 
@@ -186,7 +103,7 @@ def in_sklearn(clustering, rows):
     from sklearn.linear_model import Ridge
     from sklearn.metrics.pairwise import rbf_kernel
 
-    X, y, _ = sampled(friedman, rows, 8, 0.05)
+    X, y, *_ = sampled(friedman, rows, 8, 0.05)
 
     def fit():
         centres = getattr(cluster, clustering)(128, random_state=0).fit(X[:rows]).cluster_centers_
@@ -230,6 +147,9 @@ def speed():
 
 def tables():
     yield from speed()
+    sizes = (friedman, 10**5, 8), (robot_arm, 10**5, 6), (friedman, 10**6, 8)
+    header = ["Function", "Rows", "First call", "Peak MB", "Error, in standard deviations"]
+    yield table("The default on large data", header, [in_fresh_process(large, *x) for x in sizes])
     if installed("sklearn"):
-        yield accuracies("sets that no constant was chosen on", UNSEEN)
-        yield accuracies("sets used in development", SYNTHETIC | {"diabetes": diabetes})
+        yield accuracies("synthetic sets that no constant was chosen on", UNSEEN)
+        yield accuracies("real sets that no constant was chosen on", UNSEEN_REAL)

@@ -6,8 +6,10 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 from numpy.polynomial import Chebyshev, Polynomial
+
+from jaxneuro.core.arrays import Tree, widen
 
 
 @functools.cache
@@ -59,3 +61,20 @@ def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """A square root whose derivative at 0 is 0, not infinite."""
     zero = square <= 0
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, square)))
+
+
+def to_float32_digits(tree: Tree) -> Tree:
+    """Round these numbers as float32 would, keeping their type. XLA may drop a pair of casts."""
+    return jax.tree.map(lambda x: lax.reduce_precision(x, 8, 23), tree)
+
+
+def in_two_parts(x: Array) -> tuple[Array, Array]:
+    """`x` as float32 holds it, and the rest. Both in float32, they keep 14 digits."""
+    rounded = to_float32_digits(x)
+    return rounded, x - rounded
+
+
+def quantile(values: Array, present: Bool[Array, " rows"], share: float) -> Array:
+    """Along the first axis, the value that this share of the `present` rows lie below."""
+    ranked = jnp.sort(jnp.where(widen(present, values), values, jnp.inf), axis=0)
+    return ranked[(share * present.sum(dtype=values.dtype)).astype(jnp.int32)]

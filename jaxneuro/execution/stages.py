@@ -22,7 +22,7 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.arrays import select
 from jaxneuro.core.jaxprs import Equation, Jaxpr, evaluate, opened, scan_layout
 from jaxneuro.execution.device import Device
-from jaxneuro.execution.footprint import duration
+from jaxneuro.execution.footprint import duration, is_plainly_fused
 
 Stage: TypeAlias = Callable[..., Sequence[Array]]
 
@@ -40,7 +40,7 @@ cancellation: contextvars.ContextVar[threading.Event | None] = contextvars.Conte
 
 def staged(program: Jaxpr, device: Device) -> Callable[..., list[Array]]:
     """A function that runs the program. Each stage is compiled when it is first reached."""
-    whole = _Stager(device).program(program)
+    whole = _Stager(device, device.compiler_options(is_plainly_fused(program))).program(program)
 
     def run(*inputs: Array) -> list[Array]:
         with jax.enable_x64(True):  # JAX cannot lower some float64 operations without it
@@ -56,9 +56,9 @@ def staged(program: Jaxpr, device: Device) -> Callable[..., list[Array]]:
 
 
 class _Stager:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, options: dict) -> None:
         self._device = device
-        self._jit = functools.partial(jax.jit, compiler_options=device.compiler_options)
+        self._jit = functools.partial(jax.jit, compiler_options=options)
 
     def seconds(self, *equations: Equation) -> float:
         return sum(duration(equation, self._device) for equation in equations)

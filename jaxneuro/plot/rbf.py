@@ -6,15 +6,15 @@ from matplotlib.collections import EllipseCollection
 
 from jaxneuro.core.arrays import ArrayLike, as_real
 from jaxneuro.plot.style import ACCENT, labelled, legend
-from jaxneuro.rbf import RBF, Training
+from jaxneuro.rbf import RBF, Posterior, Training
 from jaxneuro.rbf.columns import by_name
 
 
-def fit(net: RBF, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
+def fit(net: RBF | Training, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes:
     """The network's curve through the data; with more features, predicted against true.
 
     Args:
-        net: The network.
+        net: The network; or a `Posterior`, whose 95% intervals for a measurement are drawn too.
         X: The inputs.
         y: The targets.
         ax: Where to draw; by default, on new axes.
@@ -26,16 +26,27 @@ def fit(net: RBF, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = None) -> Axes
         >>> net = jn.rbf.RBF([[0.0], [1.0]], 0.5, [1.0, -1.0])
         >>> ax = jn.plot.fit(net, [0, 1], [0.9, -0.9])
     """
+    fitted, net = net, net.net if isinstance(net, Training) else net
     X, y = np.asarray(as_real(by_name(X, net.columns))), np.asarray(as_real(y))
+    x = np.linspace(X.min(), X.max(), 500) if net.dimension == 1 else X
+    mean = np.asarray(net.predict(x))
+    bands = []
+    if isinstance(fitted, Posterior):
+        reach = 1.96 * np.asarray(fitted.std(x, noise=True))
+        bands = [ends.reshape(len(x), -1).T for ends in (mean - reach, mean + reach)]
     if net.dimension == 1:
-        ax, x = labelled(ax, "x", "y"), np.linspace(X.min(), X.max(), 500)
+        ax = labelled(ax, "x", "y")
         ax.plot(X.ravel(), y, ".", color="0.5", markersize=4, label="data")
-        ax.plot(x, net.predict(x), color=ACCENT, label="network")
+        ax.plot(x, mean, color=ACCENT, label="network")
+        for low, high in zip(*bands, strict=True):
+            ax.fill_between(x, low, high, color=ACCENT, alpha=0.2, lw=0, label="95% interval")
         legend(ax)
     else:
         ax = labelled(ax, "true y", "predicted y")
         ax.axline((y.min(), y.min()), slope=1, color="0.6", linewidth=0.8)
-        ax.plot(y, net.predict(X), ".", markersize=4)
+        if bands:
+            ax.vlines(y.T.ravel(), *map(np.ravel, bands), color="0.8", linewidth=0.6, zorder=1)
+        ax.plot(y, mean, ".", markersize=4)
     return ax
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import BoundaryNorm, ListedColormap
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.execution.sweep import REPEAT, Sweep
@@ -12,24 +12,7 @@ from jaxneuro.maps import Attractor, Motion
 from jaxneuro.plot.style import Style, colorbar, labelled
 
 _MOST_KINDS = 20
-_HUES = (
-    0,
-    2,
-    4,
-    6,
-    8,
-    12,
-    16,
-    18,
-    1,
-    3,
-    5,
-    7,
-    9,
-    13,
-    17,
-    19,
-)  # of "tab20": no grey or brown
+_HUES = [*range(0, 10, 2), 12, 16, 18, *range(1, 10, 2), 13, 17, 19]  # of "tab20": no grey or brown
 _OTHER_MOTIONS = {"chaotic": "black", "regular": "0.45", "escapes": "white", "undecided": "0.8"}
 
 
@@ -86,8 +69,7 @@ def sweep(
     distinct = np.unique(values) if np.asarray(values).dtype.kind in "iu" else ()
     if 1 < len(distinct) <= _MOST_KINDS and REPEAT not in result.dims and not style:
         hues = [colormaps["tab20"](2 * i % 20 + i // 10) for i in range(len(distinct))]
-        kinds = np.searchsorted(distinct, mean)
-        return _kinds(ax, (columns, rows), kinds, list(map(str, distinct)), hues, label)
+        return _kinds(ax, (columns, rows), mean, list(map(str, distinct)), hues, label)
     colorbar(ax, ax.pcolormesh(columns, rows, mean, **{"rasterized": True, **style}), label)
     return ax
 
@@ -138,11 +120,14 @@ def _kinds(
     label: str,
     **style: Style,
 ) -> Axes:
-    """Cells of a few kinds, numbered from 0, with a key."""
-    scale = {"cmap": ListedColormap(hues), "vmin": -0.5, "vmax": len(hues) - 0.5}
+    """Cells of a few kinds, each a whole number, with a key."""
+    numbers = np.unique(np.asarray(kinds))
+    edges = np.hstack([numbers[0] - 0.5, numbers + 0.5])
+    scale = {"cmap": ListedColormap(hues), "norm": BoundaryNorm(edges, len(hues))}
     image = ax.pcolormesh(*centres, kinds, **{"rasterized": True, **scale, **style})
     bar = ax.figure.colorbar(image, ax=ax)
-    bar.set_ticks(range(len(names)), labels=names)
+    bar.set_ticks((edges[1:] + edges[:-1]) / 2, labels=names)
+    bar.minorticks_off()
     bar.set_label(label, parse_math=False)
     return ax
 

@@ -11,7 +11,7 @@ from jaxneuro.core.arrays import nan_unless, select
 from jaxneuro.core.descent import Descent, Iterate, Slope
 from jaxneuro.core.driver import Run
 from jaxneuro.core.system import StepNumber
-from jaxneuro.rbf.method import Inputs, Targets, mean_square_error
+from jaxneuro.rbf.method import Inputs, RowWeights, Targets, mean_square_error
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.rows import sample_rows
 
@@ -21,25 +21,22 @@ _MOST_HELD_OUT = 1024
 class Split(NamedTuple):
     """Rows to learn from, and rows to judge by."""
 
-    learn: tuple[Inputs, Targets]
-    judge: tuple[Inputs, Targets]
+    learn: tuple[Inputs, Targets, RowWeights]
+    judge: tuple[Inputs, Targets, RowWeights]
 
 
-def shuffled(z: Inputs, t: Targets, key: PRNGKeyArray) -> tuple[Inputs, Targets]:
+def shuffled(
+    z: Inputs, t: Targets, w: RowWeights, key: PRNGKeyArray
+) -> tuple[Inputs, Targets, RowWeights]:
     """The rows in a random order."""
     order = jax.random.permutation(key, len(z))
-    return z[order], t[order]
+    return jax.tree.map(lambda x: x[order], (z, t, w))
 
 
-def held_out(rows: int, share: float) -> int:
-    """How many of so many rows `split` holds out."""
-    return min(int(share * rows), _MOST_HELD_OUT)
-
-
-def split(z: Inputs, t: Targets, share: float, key: PRNGKeyArray) -> Split:
+def split(z: Inputs, t: Targets, w: RowWeights, share: float, key: PRNGKeyArray) -> Split:
     """Hold out the first of the `shuffled` rows."""
-    held, (z, t) = held_out(len(z), share), shuffled(z, t, key)
-    return Split((z[held:], t[held:]), (z[:held], t[:held]))
+    held, rows = min(int(share * len(z)), _MOST_HELD_OUT), shuffled(z, t, w, key)
+    return Split(jax.tree.map(lambda x: x[held:], rows), jax.tree.map(lambda x: x[:held], rows))
 
 
 def clear_margin(rows: int) -> float:
@@ -68,9 +65,9 @@ class Notes(NamedTuple):
 
 
 class Fitting(Descent):
-    """`objective(parameters, z, t)` returns the loss, then the network and its training error."""
+    """`objective(parameters, z, t, w)` returns the loss, then the network and its error."""
 
-    objective: Callable[[PyTree, Inputs, Targets], tuple[Array, tuple[RBF, Array]]]
+    objective: Callable[[PyTree, Inputs, Targets, RowWeights], tuple[Array, tuple[RBF, Array]]]
     rows: Split
     batch_size: int
     patience: int

@@ -10,7 +10,15 @@ from jaxneuro.core.arrays import Scalar, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.result import Status
 from jaxneuro.rbf.descent import Fitting, clear_margin, shape_of, split, with_shape
-from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, mean_square_error, placed
+from jaxneuro.rbf.method import (
+    FitMethod,
+    Inputs,
+    RowWeights,
+    Targets,
+    Training,
+    mean_square_error,
+    placed,
+)
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import solve
 
@@ -53,11 +61,19 @@ class Gradient(FitMethod):
         if self.optimizer is not None and not hasattr(self.optimizer, "update"):
             raise ValueError("optimizer must be an optax optimiser, such as optax.adam(1e-2).")
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
         place_key, descent_key = jax.random.split(key)
         net = placed(net, z, place_key)
         return self.descend(
-            net.replace(widths=1.4 * net.widths), z, t, descent_key, progress=progress
+            net.replace(widths=1.4 * net.widths), z, t, w, descent_key, progress=progress
         )
 
     def descend(
@@ -65,23 +81,26 @@ class Gradient(FitMethod):
         net: RBF,
         z: Inputs,
         t: Targets,
+        w: RowWeights,
         key: PRNGKeyArray,
         gates: Array | None = None,
         progress: bool = False,
     ) -> Training:
         """Descend from the hidden layer of `net`. Units whose gate is 0 stay switched off."""
         split_key, batch_key = jax.random.split(key)
-        rows = split(z, t, self.validation, split_key)
+        rows = split(z, t, w, self.validation, split_key)
         # A firm penalty: large weights that cancel would not survive the first step.
         penalty = jnp.maximum(solve(net, *rows.learn, gates=gates).penalty, 1e-3)
         net = solve(net, *rows.learn, penalty, gates=gates).net
         on = 1 if gates is None else widen(gates, net.weights)
 
-        def objective(parameters: PyTree, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
+        def objective(
+            parameters: PyTree, z: Inputs, t: Targets, w: RowWeights
+        ) -> tuple[Array, tuple[RBF, Array]]:
             moved = with_shape(net, parameters).replace(
                 weights=on * parameters["weights"], bias=parameters["bias"]
             )
-            error = mean_square_error(moved, z, t)
+            error = mean_square_error(moved, z, t, w)
             return error, (moved, error)
 
         decay = optax.cosine_decay_schedule(1.0, self.steps)

@@ -1,191 +1,143 @@
-"""A unit on every row: kernel ridge regression, with a learnt scale for each feature."""
+"""Kernel ridge regression, with its kernel and its ridge chosen by Bayesian evidence."""
 
-import itertools
-from collections.abc import Callable
-from typing import NamedTuple
+import dataclasses
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import select
-from jaxneuro.core.descent import Descent, Iterate, Slope
-from jaxneuro.core.driver import run_steps
-from jaxneuro.core.numerics import matmul
-from jaxneuro.core.system import StepNumber, System, as_system
-from jaxneuro.rbf.method import Inputs, Targets, with_weights
+from jaxneuro.core.draws import uniform
+from jaxneuro.core.numerics import argmin, matmul, to_float32_digits
+from jaxneuro.rbf.conditioning import conditioned
+from jaxneuro.rbf.kernels import Kernel, squared_distances
+from jaxneuro.rbf.method import FitMethod, Inputs, RowWeights, Targets
 from jaxneuro.rbf.network import RBF
+from jaxneuro.rbf.process import Process, Sample
+from jaxneuro.rbf.selection import Allowed, best_model, tuned
+from jaxneuro.rbf.uncertainty import Posterior
 
 POSITIVE_KERNELS = ("gaussian", "matern", "inverse_quadratic", "inverse_multiquadric")
 
-_ROWS_FOR_SCALES = 448
-_DESCENTS, _SCALE_STEPS = 2, 18
-_SMALLEST_RIDGE = 1e-11
-_FLOAT32_ROUNDING = 6e-8
-# Moves, in pairs of opposites: even out the leading scales, shift all scales, shift the ridge.
-_MOVES = np.array([[0, 0, 0], [1, 0, 0], [0, 0.2, 0], [0, -0.2, 0], [0, 0, -1.2], [0, 0, 1.2]])
-_TRIES = 9
+_MOST_EXACT = 4096  # rows
+_SEARCHED_WHOLE, _SEARCHED, _REFINED = 512, 384, 1024  # rows
+_REFINING_STEPS = 6
 
 
-class Tuning(NamedTuple):
-    """The logarithms of the features' scales and of the ridge."""
+class KernelRidge(FitMethod):
+    """The mean of a Gaussian process: a unit on every row, and a learnt scale for each feature.
 
-    scales: Float[Array, " dim"]
-    ridge: Float[Array, ""]
+    The weights solve `(K + noise) w = y`. Beyond 4,096 rows, or with fewer `units`, the centres
+    are a spread of the rows. Each option below lets the kernel have something more, which it
+    keeps only if the evidence rises by more than that costs. A gradient of the fit treats the
+    kernel as fixed.
 
+    After Rasmussen and Williams (2006), with the additive parts of Duvenaud and others (2011).
 
-class KernelFit(NamedTuple):
-    """A network with a unit on every row, and each row's squared leave-one-out error."""
+    Args:
+        trend: A linear trend, which goes on beyond the data.
+        rough: A part with Matérn's kernel of order 3/2, for kinks and fine detail.
+        additive: Parts that each depend on one feature, for the 16 that count most.
+        directions: Up to four directions that mix the features.
 
-    net: RBF
-    error: Float[Array, ""]
-    left_out: Float[Array, " rows"]
-    ridge: Float[Array, ""]
-
-
-def kernel_ridge(net: RBF, z: Inputs, t: Targets, progress: bool) -> KernelFit:
-    """Tune on a few rows by Bayesian evidence, then on all of them by leave-one-out error.
-
-    `net` has as many units as there are rows, which are in random order.
+    Example:
+        >>> x = np.linspace(0, 3, 40)
+        >>> net = jn.rbf.fit(x, x**2, jn.rbf.KernelRidge(), key=key)
+        >>> net.units, round(float(net(2.0)), 3)
+        (40, 4.0)
     """
-    tuning = _by_evidence(net, z[:_ROWS_FOR_SCALES], t[:_ROWS_FOR_SCALES], len(z))
-    blank = KernelFit(net, jnp.zeros(()), jnp.full(len(z), jnp.inf), jnp.zeros(()))
-    search = _Search(tuning, blank, jnp.int32(0), jnp.asarray(False))
-    return run_steps(_PatternSearch(net, z, t), search, _TRIES, progress=progress).state.fit
 
+    trend: bool = eqx.field(default=False, static=True)
+    rough: bool = eqx.field(default=False, static=True)
+    additive: bool = eqx.field(default=False, static=True)
+    directions: bool = eqx.field(default=False, static=True)
 
-def scale_prior(log_scales: Float[Array, " dim"]) -> Float[Array, ""]:
-    """-2 log prior. Features count alike, unless the data say that they differ."""
-    return 4 * jnp.sum(jnp.sqrt(0.02 + (log_scales - log_scales.mean()) ** 2))
+    def chosen(self, units: int | None, kernel: Kernel, normalised: bool) -> FitMethod:
+        if kernel not in POSITIVE_KERNELS or normalised:
+            raise ValueError(
+                f"Kernel ridge needs one of the kernels {', '.join(POSITIVE_KERNELS)}, not "
+                "normalised: use Projection() for any other."
+            )
+        return self
 
+    def padded_rows(self, rows: int) -> int:
+        step = max(32, 2 ** (rows.bit_length() - 4))
+        return -(-rows // step) * step
 
-def _centred_on(net: RBF, z: Inputs, tuning: Tuning) -> RBF:
-    return net.replace(centres=z, widths=jnp.ones(len(z)), scales=jnp.exp(tuning.scales))
+    def default_units(self, rows: int, dim: int, outputs: int) -> int:
+        if rows <= _MOST_EXACT:
+            return rows
+        return int(np.clip((4e10 / rows) ** 0.5, 768, 2048)) // 128 * 128
 
-
-def _ridge(tuning: Tuning) -> Array:
-    return _SMALLEST_RIDGE + jnp.exp(tuning.ridge)
-
-
-def _matrix(net: RBF, z: Inputs, tuning: Tuning) -> Array:
-    return _centred_on(net, z, tuning).responses(z) + _ridge(tuning) * jnp.eye(len(z))
-
-
-def _inverse_factor(matrix: Array) -> Array:
-    """L⁻¹, where LLᵀ = matrix, by halves: matrix products are quicker than triangular solves."""
-    half = len(matrix) // 2
-    if half < 128:
-        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
-        return jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(matrix)), lower=True)
-    first = _inverse_factor(matrix[:half, :half])
-    below = matmul(matrix[half:, :half], first.T)
-    second = _inverse_factor(matrix[half:, half:] - matmul(below, below.T))
-    corner = -matmul(second, matmul(below, first))
-    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, second]])
-
-
-def _by_evidence(net: RBF, z: Inputs, t: Targets, all_rows: int) -> Tuning:
-    t, (rows, dim) = t - t.mean(axis=0, keepdims=True), z.shape
-
-    def handicap(tuning: Tuning) -> Array:
-        """The prior, and the error that rounding the large weights of a small ridge would add."""
-        rounding = all_rows * (_FLOAT32_ROUNDING / _ridge(tuning)) ** 2
-        return scale_prior(tuning.scales) / rows + jnp.log1p(rounding)
-
-    def loss(tuning: Tuning) -> Array:
-        """-2/rows × the log evidence, with the signal's variance at its best."""
-        factor = lax.linalg.cholesky(_matrix(net, z, tuning), symmetrize_input=False)
-        whitened = jax.scipy.linalg.solve_triangular(factor, t, lower=True)
-        volume = 2 * jnp.log(jnp.diagonal(factor)).mean()
-        return jnp.log(jnp.sum(whitened**2) + 1e-30) + volume + handicap(tuning)
-
-    def slope(tuning: Tuning) -> Tuning:
-        """The gradient of `loss`, at a third of the cost of autodiff's."""
-        matrix, pull_back = jax.vjp(lambda tuning: _matrix(net, z, tuning), tuning)
-        root = _inverse_factor(matrix)
-        inverse = matmul(root.T, root)
-        weights = matmul(inverse, t)
-        by_matrix = inverse / rows - matmul(weights, weights.T) / (jnp.sum(weights * t) + 1e-30)
-        return jax.tree.map(jnp.add, *pull_back(by_matrix), jax.grad(handicap)(tuning))
-
-    def likeliest(candidates: Tuning) -> Tuning:
-        best = jnp.nanargmin(lax.map(loss, candidates))
-        return jax.tree.map(lambda x: x[best], candidates)
-
-    grid = np.log(list(itertools.product([0.15, 0.5, 1.5, 4], [1e-5, 3e-3, 0.3])))
-    starts = Tuning(
-        jnp.asarray(np.tile(grid[:, :1] - np.log(dim) / 2, dim)), jnp.asarray(grid[:, 1])
-    )
-    decay = optax.cosine_decay_schedule(1.0, _SCALE_STEPS, alpha=0.1)
-    adam = optax.chain(
-        optax.scale_by_adam(b1=0.6, b2=0.8),
-        optax.scale_by_learning_rate(decay),
-        optax.stateless(lambda step, _: Tuning(0.25 * step.scales, 0.8 * step.ridge)),  # type: ignore[union-attr, attr-defined]
-    )
-
-    def descend(tuning: Tuning) -> Tuning:
-        """A feature that acts only through quick wiggles looks useless until its scale is large."""
-        levels, features = np.log([0.7, 2.0]).repeat(dim), np.tile(np.eye(dim, dtype=bool), (2, 1))
-        scales = jnp.vstack(
-            [tuning.scales, jnp.where(features, levels[:, None], tuning.scales[None])]
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Posterior:
+        order_key, centre_key = jax.random.split(key)
+        z = to_float32_digits(z)
+        order, w = _in_random_order(z, t, jnp.ones(len(z)) if w is None else w, order_key)
+        data = z[order], t[order], w
+        process, variance = self._process(str(net.kernel), *lax.stop_gradient(data), progress)
+        found = conditioned(net, process, variance, data, centre_key)
+        back = jnp.zeros_like(order).at[order].set(jnp.arange(len(z), dtype=order.dtype))
+        return dataclasses.replace(
+            found, residuals=found.residuals[back], deviations=found.deviations[back]
         )
-        start = likeliest(Tuning(scales, jnp.full(len(scales), tuning.ridge)))
-        return _Evidence(adam, slope).descend(start, _SCALE_STEPS).state.parameters
 
-    return run_steps(as_system(descend), likeliest(starts), _DESCENTS).state
+    def _process(
+        self, kernel: str, z: Inputs, t: Targets, w: Array, progress: bool
+    ) -> tuple[Process, Array]:
+        """Search on a few rows, and refine what is found on more."""
+        rows, t = len(z), t - matmul(w, t)[None] / w.sum()
+
+        allowed = Allowed(self.trend, self.rough, self.additive, self.directions)
+        form = kernel, min(rows, _MOST_EXACT), allowed.sizes(z.shape[1])
+
+        def sample(picks: Array | slice, counts: Array | int = 1) -> Sample:
+            return Sample(z[picks], t[picks], counts * w[picks], *form)
+
+        few = sample(slice(rows if rows <= _SEARCHED_WHOLE else _SEARCHED))
+        if rows >= 2 * _REFINED:
+            few = sample(*_with_close_pairs(z, w, _SEARCHED_WHOLE))
+        best = best_model(few, allowed, progress)
+        if rows > _SEARCHED_WHOLE:
+            more = sample(slice(max(_REFINED, rows // 2 if rows <= _MOST_EXACT else 0)))
+            best = tuned(
+                more, best.model, jnp.int32(_REFINING_STEPS), jnp.asarray(np.float64(np.inf))
+            )
+        return few.process(best.model), best.judged.variance
 
 
-class _Evidence(Descent):
-    gradient: Callable[[Tuning], Tuning]
+def _in_random_order(
+    z: Inputs, t: Targets, w: Array, key: PRNGKeyArray
+) -> tuple[Int[Array, " rows"], Array]:
+    """An order that does not depend on the given one, and weights of mean 1 in that order.
 
-    def slope(self, state: Iterate, step_number: StepNumber, key: PRNGKeyArray | None) -> Slope:
-        return Slope(jax.tree.map(jnp.nan_to_num, self.gradient(state.parameters)))
+    Rows that repeat one another would pass for a lack of noise, so one takes their whole weight.
+    """
+    rows, w = lax.stop_gradient((jnp.hstack([z, t]), w))
+    marks = jnp.where(
+        w > 0, jnp.sum(rows * np.sin(1.0 + np.arange(rows.shape[1]))[None], axis=1), jnp.inf
+    )
+    order = jnp.argsort(marks).astype(jnp.int32)
+    is_new = jnp.any(rows[order] != jnp.roll(rows[order], 1, axis=0), axis=1).at[0].set(True)
+    group = jnp.cumsum(is_new, dtype=jnp.int32) - 1
+    w = jnp.where(is_new, jax.ops.segment_sum(w[order], group, len(w))[group], 0)
+    shuffle = jnp.argsort(jnp.where(w > 0, uniform(key, w.shape, w.dtype)[group], 2))
+    return order[shuffle], w[shuffle] * jnp.sign(w).sum() / w.sum()
 
 
-class _Search(NamedTuple):
-    tuning: Tuning
-    fit: KernelFit
-    move: Int[Array, ""]  # 0 before the start has been scored
-    gained: Bool[Array, ""]  # from this move
-
-
-class _PatternSearch(System):
-    """Repeats a move while it clearly helps, and then goes on to the next."""
-
-    net: RBF
-    z: Inputs
-    t: Targets
-    costly_step = True
-
-    def step(self, state: _Search) -> _Search:
-        evenly, by_scales, by_ridge = jnp.asarray(_MOVES)[state.move]
-        scales, ridge = state.tuning
-        leading = scales > scales.max() - 1
-        scales = jnp.where(leading & (evenly > 0), scales.mean(where=leading), scales)
-        tuning = Tuning(scales + by_scales, ridge + by_ridge)
-        fit = self._fit(tuning)
-        better = fit.left_out.mean() < (0.995 + 0.005 * evenly) * state.fit.left_out.mean()
-        gained = better & (state.move > 1)
-        # After a gain, the opposite move need not be tried.
-        onward = jnp.where(state.gained, state.move // 2 * 2 + 2, state.move + 1)
-        kept = select(better, (tuning, fit), (state.tuning, state.fit))
-        return _Search(*kept, jnp.where(gained, state.move, onward), gained)
-
-    def done(self, state: _Search) -> Bool[Array, ""]:
-        return state.move >= len(_MOVES)
-
-    def diverged(self, state: _Search) -> Bool[Array, ""]:
-        return jnp.asarray(False)
-
-    def _fit(self, tuning: Tuning) -> KernelFit:
-        root, bias = _inverse_factor(_matrix(self.net, self.z, tuning)), self.t.mean(axis=0)
-        weights = matmul(root.T, matmul(root, self.t - bias[None]))
-        left_out = jnp.mean(weights**2, axis=1) / jnp.sum(root**2, axis=0) ** 2
-        rounding = _FLOAT32_ROUNDING**2 * jnp.sum(weights**2) / self.t.shape[1]
-        net = with_weights(_centred_on(self.net, self.z, tuning), weights, bias)
-        return KernelFit(
-            net, jnp.mean((_ridge(tuning) * weights) ** 2), left_out + rounding, _ridge(tuning)
-        )
+def _with_close_pairs(z: Inputs, w: Array, count: int) -> tuple[Array, Array]:
+    """Rows, and 1 for each that is no repeat. Only close pairs can tell fine detail from noise."""
+    pairs = count // 4
+    pool = slice(count - pairs, 16_384)
+    squares = jnp.where(w[None, pool] > 0, squared_distances(z[:pairs], z[pool]), jnp.inf)
+    picks = jnp.hstack([jnp.arange(pool.start, dtype=jnp.int32), pool.start + argmin(squares, 1)])
+    return picks, (~jnp.tril(picks[:, None] == picks[None], -1).any(axis=1)).astype(w.dtype)

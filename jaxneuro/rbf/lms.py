@@ -9,12 +9,14 @@ from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, optional_parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.draws import normal
 from jaxneuro.core.driver import run_steps
+from jaxneuro.core.numerics import matmul
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.rbf.descent import shuffled
 from jaxneuro.rbf.method import (
     FitMethod,
     Inputs,
     Responses,
+    RowWeights,
     Targets,
     Training,
     placed,
@@ -74,22 +76,35 @@ class LMS(FitMethod):
         """
         phi = _with_constant(net.features(x))
         target = net.outputs.apply(as_real(y).reshape(-1), phi.dtype)
+        if net.trend is not None and phi.ndim == 1:
+            target -= matmul(net.standardised(x), net.trend.astype(phi.dtype)).reshape(-1)
         if phi.ndim != 1 or target.size != net.bias.size:
             raise ValueError("update takes one sample: use jax.lax.scan, or fit, for many.")
         rate = self._rate(jnp.maximum(phi @ phi, len(phi)))
         return _with_layer(net, self._learn(_layer(net), phi, target, rate)[0])
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
         place_key, weight_key = jax.random.split(key)
         net = placed(net, z, place_key, self.neighbours)
         small = 0.01 * normal(weight_key, net.weights.shape, jnp.float32)
-        return self.teach(net.replace(weights=small.astype(z.dtype)), z, t, key, progress=progress)
+        return self.teach(
+            net.replace(weights=small.astype(z.dtype)), z, t, w, key, progress=progress
+        )
 
     def teach(
         self,
         net: RBF,
         z: Inputs,
         t: Targets,
+        w: RowWeights,
         key: PRNGKeyArray,
         gates: Array | None = None,
         progress: bool = False,
@@ -98,10 +113,19 @@ class LMS(FitMethod):
         rows, respond = len(z), Responses(net, gates)
         epochs = min(max(_DEFAULT_UPDATES // rows, 1), 2000) if self.epochs is None else self.epochs
         if self.shuffle:
-            z, t = shuffled(z, t, key)
+            z, t, w = shuffled(z, t, w, key)
         largest = map_rows(lambda block: jnp.sum(respond(block) ** 2, axis=1), z).max() + 1
         table = _with_constant(respond(z)) if rows * net.units <= _LARGEST_TABLE else None
-        updates = _Updates(self, respond, z, t, table, self._rate(largest), rows * epochs)
+        updates = _Updates(
+            self,
+            respond,
+            z,
+            t,
+            None if w is None else w / w.max(),
+            table,
+            self._rate(largest),
+            rows * epochs,
+        )
         start = _layer(net), jnp.zeros((), z.dtype)
         run = run_steps(
             updates,
@@ -132,6 +156,7 @@ class _Updates(System):
     respond: Responses
     z: Inputs
     t: Targets
+    w: RowWeights  # scales the rate
     table: Float[Array, "rows units+1"] | None
     rate: Scalar
     updates: int
@@ -140,7 +165,7 @@ class _Updates(System):
         layer, total = state
         row = jax.lax.rem(step_number, jnp.int32(len(self.z)))
         phi = _with_constant(self.respond(self.z[row])) if self.table is None else self.table[row]
-        rate = self.rate
+        rate = self.rate if self.w is None else self.rate * self.w[row]
         if self.method.rate is None:
             rate *= jnp.minimum(1, 2 - 2 * step_number.astype(layer.dtype) / self.updates)
         layer, error = self.method._learn(layer, phi, self.t[row], rate)

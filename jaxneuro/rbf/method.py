@@ -1,19 +1,25 @@
 """What a way of fitting promises, and what it hands back."""
 
 import abc
+import dataclasses
+from typing import ClassVar, Self, TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import trailing
+from jaxneuro.core.arrays import is_traced, trailing
 from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result
+from jaxneuro.rbf.kernels import Kernel
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.placement import clusters, nearest_widths
+from jaxneuro.rbf.rows import map_rows
 
 Inputs = Float[Array, "rows dim"]
 Targets = Float[Array, "rows outputs"]
+RowWeights: TypeAlias = Float[Array, " rows"] | None
 
 
 class Training(Result):
@@ -24,24 +30,56 @@ class Training(Result):
         losses: The training error after each epoch or step.
         validation_losses: The error on held-out rows beside it; for least squares, the
             cross-validated error. NaN where no rows were held out.
+        wild: Whether each row was left out as wild; `None` if the method does not look.
     """
 
     net: RBF
     losses: Float[Array, " steps"]
     validation_losses: Float[Array, " steps"]
+    wild: Bool[Array, " rows"] | None = eqx.field(default=None, kw_only=True)
 
     @property
     def steps(self) -> Int[Array, ""]:
         """The epochs or steps that were taken before the fit ended or stopped."""
         return jnp.count_nonzero(~jnp.isnan(self.losses), axis=-1).astype(jnp.int32)
 
+    def misses(self, z: Inputs, t: Targets) -> tuple[Targets, Targets]:
+        """The residuals on the standardised data, and their expected sizes up to a factor."""
+        return t - map_rows(self.net.output, z), jnp.ones_like(t)
+
+    def trimmed(self, rows: int) -> Self:
+        """Without the padding beyond so many rows, and what else is not needed."""
+        if self.wild is None:
+            return self
+        wild = self.wild if is_traced(self.wild) else np.asarray(self.wild)
+        return dataclasses.replace(self, wild=wild[:rows])  # type: ignore[arg-type]
+
 
 class FitMethod(Module):
     """A way to fit an RBF network."""
 
+    resists: ClassVar[bool] = False
+    """Whether it leaves out wild targets."""
+
     @abc.abstractmethod
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
-        """Fit standardised data. `net` gives the size, the kernel and the starting scales."""
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
+        """Fit standardised data, with any weights `w` of mean 1. `net` gives its form."""
+
+    def chosen(self, units: int | None, kernel: Kernel, normalised: bool) -> "FitMethod":
+        """The method that does the work for such a network."""
+        return self
+
+    def padded_rows(self, rows: int) -> int:
+        """The rows that it wants, the extra ones with a weight of 0."""
+        return rows
 
     def default_units(self, rows: int, dim: int, outputs: int) -> int:
         """The size to use when the caller names none."""
@@ -76,6 +114,16 @@ def with_weights(net: RBF, weights: Array, bias: Array) -> RBF:
     )
 
 
-def mean_square_error(net: RBF, z: Inputs, t: Targets) -> Float[Array, ""]:
+def weighted(w: RowWeights, rows: Array) -> Array:
+    """Each row of a matrix times its weight."""
+    return rows if w is None else w[:, None] * rows
+
+
+def mean_row(w: RowWeights, rows: Array) -> Array:
+    """The weighted mean of a matrix's rows."""
+    return weighted(w, rows).mean(axis=0) / (1 if w is None else w.mean() + 1e-200)
+
+
+def mean_square_error(net: RBF, z: Inputs, t: Targets, w: RowWeights = None) -> Float[Array, ""]:
     """On standardised data; NaN if there are no rows."""
-    return jnp.mean((net.combine(net.responses(z)) - t) ** 2)
+    return mean_row(w, (net.output(z) - t) ** 2).mean()

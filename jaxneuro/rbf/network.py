@@ -6,17 +6,19 @@ from typing import Any, Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, on_device, trailing
 from jaxneuro.core.checks import require_choice, require_count, require_finite, require_positive
 from jaxneuro.core.module import Module
-from jaxneuro.core.numerics import matmul
-from jaxneuro.execution import run_compiled
+from jaxneuro.core.numerics import in_two_parts, matmul
+from jaxneuro.execution import run_compiled, run_in_precision
 from jaxneuro.rbf.columns import by_name
 from jaxneuro.rbf.kernels import KERNELS, Kernel, squared_distances
 from jaxneuro.rbf.rows import map_rows
 from jaxneuro.rbf.scaling import Standardiser, centring
+from jaxneuro.rbf.structure import Structure
 
 
 class RBF(Module):
@@ -25,6 +27,9 @@ class RBF(Module):
     `x` and `y` are standardised on the way in and out, and the parameters are in those units.
     A network from `fit` has its data's means and spreads; one built here has none. If it was
     fitted on a data frame, it finds the same `columns` by name in any other.
+
+    A fit may add a linear `trend`, and a `structure` that makes each response a sum of parts. If
+    its weights cancel beyond float32's digits, it keeps their `remainder` and works in float64.
 
     From Broomhead and Lowe (1988).
 
@@ -35,7 +40,8 @@ class RBF(Module):
         bias: Added to the output.
         scales: How much each feature counts in a distance; 0 ignores it.
         kernel: `"gaussian"` (`exp(-q / 2)`), `"matern"` (of order 5/2), `"inverse_quadratic"`,
-            `"inverse_multiquadric"`, `"multiquadric"`, `"thin_plate"`, or a function of `q`.
+            `"inverse_multiquadric"`, `"multiquadric"`, `"thin_plate"`, `"cubic"`, or a function
+            of `q`.
         normalised: Divide the units' responses by their sum.
 
     Example:
@@ -48,6 +54,9 @@ class RBF(Module):
     scales: Float[Array, " dim"]
     weights: Float[Array, "units *outputs"]
     bias: Float[Array, "*outputs"]
+    trend: Float[Array, "dim *outputs"] | None
+    structure: Structure | None
+    remainder: tuple[Array, Array, Array] | None = eqx.field(repr=False)  # weights, bias, trend
     inputs: Standardiser
     outputs: Standardiser
     kernel: Kernel = eqx.field(static=True)
@@ -89,7 +98,7 @@ class RBF(Module):
         self.inputs = on_device(shift) or Standardiser.identity(centres.shape[1], dtype)
         self.outputs = Standardiser.identity(self.bias.size, dtype)
         self.kernel, self.normalised = kernel, normalised
-        self.columns = self.embedding = None
+        self.columns = self.embedding = self.trend = self.structure = self.remainder = None
 
     @classmethod
     def random(
@@ -132,12 +141,29 @@ class RBF(Module):
         """The centres in the units of the data."""
         return self.inputs.undo(self.centres)
 
+    @property
+    def choice(self) -> str:
+        """What the network is made of, in words."""
+        names = list(self.columns or (f"feature {i}" for i in range(self.dimension)))
+        phrases = [f"{self.units} {getattr(self.kernel, '__name__', self.kernel)} units"]
+        phrases += self.structure.described(names) if self.structure else []
+        has_trend = self.trend is not None and np.any(self.trend)
+        return "; ".join(phrases + ["a linear trend"] * bool(has_trend))
+
     def __call__(self, x: ArrayLike) -> Float[Array, "*outputs"]:
         """Return the output at one point, or at each along the last axis."""
-        return self._in_units(self.combine(self.features(x)))
+        return self._in_units(self.output(self.standardised(x)))
 
     def predict(self, X: ArrayLike) -> Float[Array, "rows *outputs"]:
         """Return the output for each row, in memory that does not grow with rows × units."""
+        z = self.standardised_rows(X)
+        if self.outputs.remainder is None:
+            return run_compiled(_predict, self, z)
+        bare = self.replace(outputs=Standardiser.identity(self.bias.size, self.bias.dtype))
+        return self._in_units(run_compiled(_predict, bare, z).reshape(len(z), -1))
+
+    def standardised_rows(self, X: ArrayLike) -> Float[Array, "rows dim"]:
+        """Samples, checked and in the units of the centres."""
         X = as_real(by_name(X, self.columns))
         X = X[:, None] if X.ndim == 1 and self.dimension == 1 else X
         if X.ndim != 2:
@@ -145,10 +171,7 @@ class RBF(Module):
                 f"X must have one row a sample, not shape {X.shape}: use net(x) for one."
             )
         require_finite("X", X)
-        if self.outputs.remainder is None:
-            return run_compiled(_predict, self, self.standardised(X))
-        bare = self.replace(outputs=Standardiser.identity(self.bias.size, self.bias.dtype))
-        return self._in_units(bare.predict(X).reshape(len(X), -1))
+        return self.standardised(X)
 
     def features(self, x: ArrayLike) -> Float[Array, "*rows units"]:
         """Return the hidden units' responses."""
@@ -168,18 +191,45 @@ class RBF(Module):
     def responses(self, z: Float[Array, "*rows dim"]) -> Float[Array, "*rows units"]:
         """`features` of inputs that are already standardised."""
         centres, widths, scales = cast((self.centres, self.widths, self.scales), z.dtype)
-        q = squared_distances(z * trailing(scales, z), centres * scales[None])
+        points, centres = z * trailing(scales, z), centres * scales[None]
+        if self.structure is not None:
+            rows = points.reshape(-1, self.dimension)
+            phi = cast(self.structure, z.dtype)(str(self.kernel), rows, centres)
+            return phi.reshape(*z.shape[:-1], self.units)
+        q = squared_distances(points, centres)
         q *= trailing(1 / (widths * widths + 1e-18), q)
         if self.normalised and self.kernel == "gaussian":
             q -= jax.lax.stop_gradient(q.min(axis=-1, keepdims=True))  # or far away all are 0
         phi = (KERNELS[self.kernel] if isinstance(self.kernel, str) else self.kernel)(q)
         return phi / (phi.sum(axis=-1, keepdims=True) + 1e-18) if self.normalised else phi
 
+    def output(self, z: Float[Array, "*rows dim"]) -> Float[Array, "*rows outputs"]:
+        """From standardised inputs to standardised outputs, always with an axis of their own."""
+        if self.remainder is not None:
+            return run_in_precision(run_compiled, _with_all_digits, self, z, like=z)
+        sums = self.combine(self.responses(z))
+        if self.trend is None:
+            return sums
+        return sums + matmul(z, cast(self.trend, z.dtype).reshape(self.dimension, -1))
+
     def combine(self, responses: Float[Array, "*rows units"]) -> Float[Array, "*rows outputs"]:
-        """The standardised outputs, always with an axis of their own."""
+        """The standardised outputs from the units' responses, without any trend."""
         weights, bias = cast((self.weights, self.bias), responses.dtype)
         sums = matmul(responses, weights.reshape(self.units, -1))
         return sums + trailing(bias.ravel(), sums)
+
+    def with_exact_layer(self, weights: Array, bias: Array, trend: Array) -> Self:
+        """The network with this float64 output layer, whose digits then survive float32."""
+        rounded, remainder = zip(*map(in_two_parts, (weights, bias, trend)), strict=True)
+        return self.replace(
+            weights=rounded[0], bias=rounded[1], trend=rounded[2], remainder=remainder
+        )
+
+    def first_units(self, count: int) -> Self:
+        """The network of its first so many units."""
+        parts = {name: getattr(self, name)[:count] for name in ("centres", "widths", "weights")}
+        rest = self.remainder and (self.remainder[0][:count], *self.remainder[1:])
+        return self.replace(remainder=rest, **parts)
 
     def replace(self, **changes: PyTree) -> Self:
         """Return the same network with these fields changed."""
@@ -202,4 +252,11 @@ def require_kernel(kernel: Kernel, normalised: bool) -> None:
 
 
 def _predict(net: RBF, z: Array) -> Array:
-    return map_rows(lambda block: net._in_units(net.combine(net.responses(block))), z)
+    return map_rows(lambda block: net._in_units(net.output(block)), z)
+
+
+def _with_all_digits(net: RBF, z: Array) -> Array:
+    weights, bias, trend = net.remainder or ()
+    trend = None if net.trend is None else net.trend + trend
+    whole = {"weights": net.weights + weights, "bias": net.bias + bias, "trend": trend}
+    return net.replace(remainder=None, **whole).output(z)

@@ -79,7 +79,7 @@ def clusters(points: Array, metric: Array, units: int, key: PRNGKeyArray, steps:
     """`kmeans` with each feature's distances multiplied by `metric`."""
     sample_key, seed_key = jax.random.split(key)
     (points,) = sample_rows(sample_key, _ROWS_PER_CENTRE * units, points)
-    start = _spread_out(points, metric, units, seed_key), jnp.asarray(False)
+    start = spread_out(points, metric, units, seed_key), jnp.asarray(False)
     return run_steps(_Lloyd(points, metric), start, steps).state[0]
 
 
@@ -88,7 +88,7 @@ def _kmeans(X: Array, units: int, key: PRNGKeyArray, steps: int) -> Array:
     return clusters(X, jnp.ones_like(X[0]), units, key, steps)
 
 
-def _spread_out(points: Array, metric: Array, units: int, key: PRNGKeyArray) -> Array:
+def spread_out(points: Array, metric: Array, units: int, key: PRNGKeyArray) -> Array:
     """k-means++: each centre is a row drawn in proportion to its squared distance from the rest."""
     columns = lax.stop_gradient(points * metric[None]).T
 

@@ -1,4 +1,4 @@
-"""The default fit: Adam on the hidden layer, with the weights solved exactly at every step."""
+"""Adam on the hidden layer, with the weights solved exactly at every step."""
 
 import equinox as eqx
 import jax
@@ -13,12 +13,22 @@ from jaxneuro.core.draws import fold_in
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.result import status_where
 from jaxneuro.rbf.descent import Fitting, clear_margin, shape_of, split, with_shape
-from jaxneuro.rbf.kernel_ridge import scale_prior
-from jaxneuro.rbf.method import FitMethod, Inputs, Targets, Training, placed, with_weights
+from jaxneuro.rbf.evidence import of_features
+from jaxneuro.rbf.method import (
+    FitMethod,
+    Inputs,
+    RowWeights,
+    Targets,
+    Training,
+    mean_row,
+    placed,
+    weighted,
+    with_weights,
+)
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import SMALLEST_PENALTY, best_overlap, solve
 
-HELD_OUT = 0.125
+_HELD_OUT = 0.125
 _BATCH_SIZE = 2048
 _MOST_STEPS, _SCALE_STEPS, _PATIENCE = 140, 20, 40
 
@@ -51,18 +61,36 @@ class Projection(FitMethod):
         require_positive("learning_rate", self.learning_rate)
         require_count("steps", 1 if self.steps is None else self.steps, 1)
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+    def default_units(self, rows: int, dim: int, outputs: int) -> int:
+        return max(min(rows // 3, 96), super().default_units(rows, dim, outputs))
+
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
         net, losses = self._shape(
-            *lax.stop_gradient((self.learning_rate, net, z, t)), key, progress
+            *lax.stop_gradient((self.learning_rate, net, z, t, w)), key, progress
         )
-        fit = solve(net, z, t)
+        fit = solve(net, z, t, w)
         return Training(fit.net, *losses.T, status=status_where(jnp.isfinite(fit.error)))
 
     def _shape(
-        self, rate: Scalar, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool
+        self,
+        rate: Scalar,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        w: RowWeights,
+        key: PRNGKeyArray,
+        progress: bool,
     ) -> tuple[RBF, Array]:
         place_key, batch_key = jax.random.split(fold_in(key, 1))
-        rows = split(z, t, HELD_OUT, key)
+        rows = split(z, t, w, _HELD_OUT, key)
         net = placed(net, rows.learn[0], place_key, steps=5)
         net = net.replace(widths=jnp.sqrt(net.widths * net.widths.mean()))
         overlap, penalty = best_overlap(net, *rows.learn, place_key)
@@ -70,10 +98,12 @@ class Projection(FitMethod):
         steps = int(self.steps or max(min(_MOST_STEPS, _MOST_STEPS * 192 // net.units), 40))
         trusted = min(_SCALE_STEPS, steps // 3)
 
-        def objective(parameters: PyTree, z: Inputs, t: Targets) -> tuple[Array, tuple[RBF, Array]]:
+        def objective(
+            parameters: PyTree, z: Inputs, t: Targets, w: RowWeights
+        ) -> tuple[Array, tuple[RBF, Array]]:
             penalty = SMALLEST_PENALTY + jnp.exp(parameters["penalty"])
-            loss, fitted = _minus_log_evidence(with_shape(net, parameters), z, t, penalty)
-            return loss + scale_prior(parameters["scales"]) / len(z), fitted
+            loss, fitted = _minus_log_evidence(with_shape(net, parameters), z, t, w, penalty)
+            return (loss + _scale_prior(parameters["scales"])) / len(z), fitted
 
         def adam(rate: Scalar, wait: int = 0) -> optax.GradientTransformation:
             decay = optax.cosine_decay_schedule(1.0, steps, alpha=0.05)
@@ -94,27 +124,18 @@ class Projection(FitMethod):
         return run.state.best, run.trace
 
 
-def _minus_log_evidence(
-    net: RBF, z: Inputs, t: Targets, penalty: Array
-) -> tuple[Array, tuple[RBF, Array]]:
-    """A stand-in with the gradient of -2/rows × the log evidence of a Gaussian prior on weights.
+def _scale_prior(log_scales: Array) -> Array:
+    """-2 log prior. Features count alike, unless the data say that they differ."""
+    return 4 * jnp.sum(jnp.sqrt(0.02 + (log_scales - log_scales.mean()) ** 2))
 
-    That is log(MSE + penalty |w|²) + log det(1 + gram / penalty) / rows. The best weights make
-    the first term stationary, so no derivative has to pass through the solve.
-    """
-    phi = net.responses(z)
-    fixed, ridge = lax.stop_gradient((phi, penalty))
-    mean, identity = fixed.mean(axis=0), jnp.eye(net.units, dtype=z.dtype)
-    centred, targets = fixed - mean[None], t - t.mean(axis=0, keepdims=True)
-    gram = matmul(centred.T, centred) / len(z)
-    ridge += 1e-15 * jnp.trace(gram)
-    factor = jax.scipy.linalg.cho_factor(gram + ridge * identity)
-    inverse = jax.scipy.linalg.cho_solve(factor, identity)
-    weights = jax.scipy.linalg.cho_solve(factor, matmul(centred.T, targets) / len(z))
-    residuals = targets - matmul(centred, weights)
-    error, size = jnp.mean(residuals**2), jnp.sum(weights**2) / t.shape[1]
-    misfit = error + ridge * size + 1e-30
-    pull = matmul(centred, inverse) / len(z) - matmul(residuals, weights.T) / (misfit * t.shape[1])
-    by_penalty = size / misfit + (jnp.trace(inverse) - net.units / ridge) / len(z)
-    loss = 2 * jnp.sum(phi * pull) / len(z) + penalty * by_penalty
-    return loss, (with_weights(net, weights, t.mean(axis=0) - matmul(mean, weights)), error)
+
+def _minus_log_evidence(
+    net: RBF, z: Inputs, t: Targets, w: RowWeights, penalty: Array
+) -> tuple[Array, tuple[RBF, Array]]:
+    """With a Gaussian prior on the weights and none on the bias; then the network and its error."""
+    phi, root = net.responses(z), None if w is None else jnp.sqrt(w)
+    mean, target_mean = lax.stop_gradient(mean_row(w, phi)), mean_row(w, t)
+    phi, t = weighted(root, phi - mean[None]), weighted(root, t - target_mean[None])
+    loss, (weights, _) = of_features(phi, t, len(z) * penalty)
+    fitted = with_weights(net, weights, target_mean - matmul(mean, weights))
+    return loss, (fitted, jnp.mean((t - matmul(phi, weights)) ** 2))

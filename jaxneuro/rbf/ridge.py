@@ -17,8 +17,10 @@ from jaxneuro.rbf.method import (
     FitMethod,
     Inputs,
     Responses,
+    RowWeights,
     Targets,
     Training,
+    mean_row,
     placed,
     with_weights,
 )
@@ -60,10 +62,18 @@ class LeastSquares(FitMethod):
         require_choice("criterion", self.criterion, ("loo", "gcv"))
         require_count("neighbours", self.neighbours, 1)
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
         net = placed(net, z, key, self.neighbours)
-        overlap = best_overlap(net, z, t, key)[0] if self.overlap is None else self.overlap
-        fit = solve(net.replace(widths=net.widths * overlap), z, t, self.penalty, self.criterion)
+        overlap = best_overlap(net, z, t, w, key)[0] if self.overlap is None else self.overlap
+        fit = solve(net.replace(widths=net.widths * overlap), z, t, w, self.penalty, self.criterion)
         status = status_where(jnp.isfinite(fit.error))
         return Training(fit.net, fit.error[None], fit.score[None], status=status)
 
@@ -94,17 +104,18 @@ class Solved(NamedTuple):
     penalty: Float[Array, ""]
 
 
-def moments(respond: Responses, z: Inputs, t: Targets) -> Moments:
+def moments(respond: Responses, z: Inputs, t: Targets, w: RowWeights) -> Moments:
     """Measure the data in one pass."""
     # Wide units vary little about their mean, so a rough one is taken out before squaring.
     rough = lax.stop_gradient(respond(z[:: max(len(z) // 64, 1)]).mean(axis=0))
-    target_mean = t.mean(axis=0)
+    target_mean = mean_row(w, t)
 
-    def sums(present: Array, z: Inputs, t: Targets) -> tuple[Array, Array, Array]:
-        phi = present * (respond(z) - rough[None])
-        return phi.sum(axis=0), matmul(phi.T, phi), matmul(phi.T, t - target_mean[None])
+    def sums(w: Array, z: Inputs, t: Targets) -> tuple[Array, Array, Array]:
+        root = jnp.sqrt(w)
+        phi, t = root * (respond(z) - rough[None]), root * (t - target_mean[None])
+        return matmul(root[:, 0], phi), matmul(phi.T, phi), matmul(phi.T, t)
 
-    rest, square, cross = (total / len(z) for total in sum_rows(sums, z, t))
+    rest, square, cross = (total / len(z) for total in sum_rows(sums, w, z, t))
     return Moments(rough + rest, target_mean, square - jnp.outer(rest, rest), cross)
 
 
@@ -112,6 +123,7 @@ def solve(
     net: RBF,
     z: Inputs,
     t: Targets,
+    w: RowWeights,
     penalty: Scalar | None = None,
     criterion: str = "loo",
     gates: Array | None = None,
@@ -120,30 +132,37 @@ def solve(
 
     A unit whose entry in `gates` is 0 is left out, and gets a weight of 0.
     """
-    respond = Responses(net, gates)
-    measured = moments(respond, z, t)
+    respond, w = Responses(net, gates), None if w is None else w / w.mean()
+    measured = moments(respond, z, t, w)
     penalties = jnp.asarray(_PENALTIES if penalty is None else [penalty], z.dtype)
-    errors, scores = _errors(*lax.stop_gradient((respond, z, t, measured, penalties)), criterion)
+    errors, scores = _errors(*lax.stop_gradient((respond, z, t, w, measured, penalties)), criterion)
     scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
     best = len(scores) - 1 - argmin(scores[::-1])  # of equals, the smoothest
     net = with_weights(net, *measured.solve(penalties[best]))
     return Solved(net, errors[best], scores[best], penalties[best])
 
 
-def best_overlap(net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray) -> tuple[Array, Array]:
+def best_overlap(
+    net: RBF, z: Inputs, t: Targets, w: RowWeights, key: PRNGKeyArray
+) -> tuple[Array, Array]:
     """The multiplier of the widths with the lowest leave-one-out error, and its penalty."""
-    net, (z, t) = lax.stop_gradient(
-        (net, sample_rows(key, max(_ROWS_FOR_WIDTHS, 4 * net.units), z, t))
-    )
+    most = max(_ROWS_FOR_WIDTHS, 4 * net.units)
+    net, data = lax.stop_gradient((net, sample_rows(key, most, z, t, w)))
     overlaps = jnp.asarray(_OVERLAPS, z.dtype)
     scores, penalties = lax.map(
-        lambda k: solve(net.replace(widths=k * net.widths), z, t)[2:], overlaps
+        lambda k: solve(net.replace(widths=k * net.widths), *data)[2:], overlaps
     )
     return overlaps[argmin(scores)], penalties[argmin(scores)]
 
 
 def _errors(
-    respond: Responses, z: Inputs, t: Targets, measured: Moments, penalties: Array, criterion: str
+    respond: Responses,
+    z: Inputs,
+    t: Targets,
+    w: RowWeights,
+    measured: Moments,
+    penalties: Array,
+    criterion: str,
 ) -> tuple[Array, Array]:
     """The training and cross-validated errors at every penalty, from one decomposition."""
     rows = len(z)
@@ -162,5 +181,5 @@ def _errors(
             leverages = (1 + matmul(variances[None], inverses)) / rows
         return squares.sum(axis=0), jnp.sum(squares / jnp.maximum(1 - leverages, 1e-9) ** 2, axis=0)
 
-    errors, scores = sum_rows(sums, z, t)
+    errors, scores = sum_rows(sums, w, z, t)
     return errors / rows, scores / rows

@@ -21,9 +21,9 @@ def map_rows(fn: Callable[[Array], Array], rows: Array) -> Array:
     return blocks.reshape(-1, *blocks.shape[2:])[: len(rows)]
 
 
-def sum_rows(fn: Callable[..., PyTree], *data: Array) -> PyTree:
-    """The sum of `fn(present, *block)` over blocks; the column `present` is 0 for padding."""
-    present = jnp.ones((len(data[0]), 1), data[0].dtype)
+def sum_rows(fn: Callable[..., PyTree], w: Array | None, *data: Array) -> PyTree:
+    """The sum of `fn(w, *block)` over blocks, with the weights as a column, 0 for padding."""
+    present = jnp.ones((len(data[0]), 1), data[0].dtype) if w is None else w[:, None]
     if len(present) <= _BLOCK:
         return fn(present, *data)
     blocks = [_blocks(array) for array in (present, *data)]
@@ -35,14 +35,14 @@ def sum_rows(fn: Callable[..., PyTree], *data: Array) -> PyTree:
     return scan(jax.checkpoint(add), zeros, blocks)[0]
 
 
-def sample_rows(key: PRNGKeyArray, most: int, *data: Array) -> tuple[Array, ...]:
+def sample_rows(key: PRNGKeyArray, most: int, *data: PyTree) -> tuple:
     """At most so many rows: one at random from each of as many equal stretches."""
     rows = len(data[0])
     if rows <= most:
         return data
     edges = rows * np.arange(most + 1) // most
     picks = jax.random.randint(key, (most,), edges[:-1], edges[1:], jnp.int32)
-    return tuple(array[picks] for array in data)
+    return jax.tree.map(lambda array: array[picks], data)
 
 
 def _blocks(array: Array) -> Array:

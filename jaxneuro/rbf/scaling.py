@@ -61,6 +61,10 @@ class Standardiser(eqx.Module):
 
     def apply(self, x: Array, dtype: DTypeLike) -> Array:
         """NumPy data is shifted before it is rounded, so a large offset costs no digits."""
+        return jnp.asarray(self.shifted(x, dtype))
+
+    def shifted(self, x: Array, dtype: DTypeLike) -> Array:
+        """`apply`, leaving NumPy data in NumPy."""
         if self.remainder is not None and x.dtype != np.float64:
             raise ValueError(
                 "The network's data lies so far from 0 that float32, as under jit, cannot tell "
@@ -68,7 +72,7 @@ class Standardiser(eqx.Module):
                 "before the fit."
             )
         if isinstance(x, np.ndarray) and not is_traced(self):
-            return jnp.asarray(jax.tree.map(np.asarray, self)._forward(x), dtype)
+            return _within_range(jax.tree.map(np.asarray, self)._forward(x), dtype)
         if self.remainder is None:
             return cast(self, dtype)._forward(jnp.asarray(x, dtype))
         return run_in_precision(lambda own, x: own._forward(x).astype(dtype), self, x)
@@ -101,3 +105,7 @@ def centring(points: Array, dtype: DTypeLike) -> Standardiser | None:
     if measured.remainder is None:
         return None
     return Standardiser(measured.mean, np.ones_like(measured.spread), measured.remainder)  # type: ignore[arg-type]
+
+
+def _within_range(x: Any, dtype: DTypeLike) -> Any:
+    return np.clip(x, -1e37, 1e37).astype(dtype)

@@ -19,7 +19,14 @@ from jaxneuro.problems import Box
 from jaxneuro.rbf.gradient import Gradient
 from jaxneuro.rbf.kernels import squared_distances
 from jaxneuro.rbf.lms import LMS
-from jaxneuro.rbf.method import FitMethod, Inputs, Responses, Targets, Training
+from jaxneuro.rbf.method import (
+    FitMethod,
+    Inputs,
+    RowWeights,
+    Targets,
+    Training,
+    mean_square_error,
+)
 from jaxneuro.rbf.network import RBF
 from jaxneuro.rbf.ridge import solve
 from jaxneuro.rbf.rows import sample_rows
@@ -73,15 +80,24 @@ class Swarm(FitMethod):
         """The paper's √(inputs + outputs) + m, at its largest m."""
         return round(math.sqrt(dim + outputs)) + 10
 
-    def train(self, net: RBF, z: Inputs, t: Targets, key: PRNGKeyArray, progress: bool) -> Training:
+    def train(
+        self,
+        net: RBF,
+        z: Inputs,
+        t: Targets,
+        key: PRNGKeyArray,
+        progress: bool,
+        w: RowWeights = None,
+    ) -> Training:
         if net.normalised:
             raise ValueError(
                 "A normalised network's units cannot be switched off: use another method."
             )
         row_key, start_key, swarm_key, fit_key = jax.random.split(key, 4)
-        few_z, few_t = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t))
+        few = lax.stop_gradient(sample_rows(row_key, _MOST_ROWS, z, t, w))
+        few_z = few[0]
         box = Box(
-            lambda particle: self._judge(*_decode(net, particle), few_z, few_t, fit_key)[1],
+            lambda particle: self._judge(*_decode(net, particle), few, fit_key)[1],
             *_bounds(net, few_z),
         )
         start = _starts(net, few_z, self.method.batch_size(len(box.lower)), start_key)
@@ -92,10 +108,10 @@ class Swarm(FitMethod):
             self.method.system(box, steps), state, steps, record=True, progress=progress
         )
         net, gates = _decode(net, run.state.x)
-        best = self._judge(net, gates, z, t, fit_key)
+        best = self._judge(net, gates, (z, t, w), fit_key)
         if self.refine:
-            moved = Gradient(validation=0.0).descend(net, z, t, fit_key, gates).net
-            refined = self._judge(moved, gates, z, t, fit_key)
+            moved = Gradient(validation=0.0).descend(net, z, t, w, fit_key, gates).net
+            refined = self._judge(moved, gates, (z, t, w), fit_key)
             best = select(refined[1] < best[1], refined, best)
         unseen = jnp.full_like(run.trace, jnp.nan)
         return Training(best[0], run.trace, unseen, status=status_where(jnp.isfinite(best[1])))
@@ -111,20 +127,22 @@ class Swarm(FitMethod):
         return net.replace(**jax.device_put(parts))
 
     def _judge(
-        self, net: RBF, gates: Array, z: Inputs, t: Targets, key: PRNGKeyArray
+        self, net: RBF, gates: Array, data: tuple[Inputs, Targets, RowWeights], key: PRNGKeyArray
     ) -> tuple[RBF, Float[Array, ""]]:
         """The network with its weights, and its fitness."""
         if self.weights == "lms":
-            net = LMS(epochs=30).teach(net, z, t, key, gates).net
-            fitness = jnp.mean((net.combine(Responses(net, gates)(z)) - t) ** 2)
+            net = LMS(epochs=30).teach(net, *data, key, gates).net
+            fitness = mean_square_error(
+                net.replace(weights=net.weights * widen(gates, net.weights)), *data
+            )
         elif self.fitness == "training":
-            net, fitness, _, _ = solve(net, z, t, 1e-10, gates=gates)
+            net, fitness, _, _ = solve(net, *data, 1e-10, gates=gates)
         else:
-            net, _, left_out, _ = solve(net, z, t, gates=gates)
+            net, _, left_out, _ = solve(net, *data, gates=gates)
             # Leaving a row out does not unchoose the centres and widths, so they are paid for.
             chosen = gates.sum() * (net.dimension + 1)
             price = 1 + 3 * jnp.minimum(left_out, 1)  # dearer where there is noise to chase
-            fitness = left_out * jnp.exp(price * chosen / t.size)
+            fitness = left_out * jnp.exp(price * chosen / data[1].size)
         return net.replace(weights=net.weights * widen(gates, net.weights)), fitness
 
 

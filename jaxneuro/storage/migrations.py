@@ -40,6 +40,8 @@ MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
     },
     3: {
         "maps.Attractor": lambda old: {"steps": None},
+        "rbf.RBF": lambda old: {"trend": None, "structure": None, "remainder": None},
+        "rbf.Training": lambda old: {"wild": None},
     },
 }
 """For each version and stored name, the fields to add or replace, given the earlier version's."""

@@ -15,7 +15,7 @@ from jaxneuro.flows.integration import Integrator
 from jaxneuro.fuzzy import tnorms
 from jaxneuro.hopfield import adaptive, mean_field, momentum, transient_chaos
 from jaxneuro.maps import adapters
-from jaxneuro.rbf import scaling
+from jaxneuro.rbf import scaling, structure
 from jaxneuro.swarm import cma, pso, sacpso
 
 FORMAT_VERSION = 3
@@ -37,6 +37,7 @@ _CONTROLLER = "map parameter target max_perturbation units moduli"
 _OGY = f"{_CONTROLLER} gains radii"
 _ORBIT = "status points multipliers eigenvectors residual"
 _PSO = "particles w c1 c2 w_end c1_end c2_end max_velocity topology"
+_TRAINING = "status net losses validation_losses wild"
 
 KINDS: dict[str, Kind] = {
     "control.ClosedLoop": kind(control.ClosedLoop, "map controller"),
@@ -118,20 +119,29 @@ KINDS: dict[str, Kind] = {
     "optimize.Trials": kind(
         optimize.Trials, "status x value valid state history steps evaluations"
     ),
+    "rbf.Auto": kind(rbf.Auto),
     "rbf.DelayMap": kind(rbf.DelayMap, "net delay horizon"),
     "rbf.Gradient": kind(
         rbf.Gradient, "optimizer learning_rate steps batch_size validation patience"
     ),
+    "rbf.KernelRidge": kind(rbf.KernelRidge, "trend rough additive directions"),
     "rbf.LMS": kind(rbf.LMS, "rate epochs normalised neighbours shuffle"),
     "rbf.LeastSquares": kind(rbf.LeastSquares, "penalty criterion overlap neighbours"),
+    "rbf.Part": kind(structure.Part, "share sharpness is_rough axis"),
+    "rbf.Posterior": kind(
+        rbf.Posterior, f"{_TRAINING} residuals deviations variance noise trend explained unresolved"
+    ),
     "rbf.Projection": kind(rbf.Projection, "learning_rate steps"),
     "rbf.RBF": kind(
         rbf.RBF,
-        "centres widths scales weights bias inputs outputs kernel normalised columns embedding",
+        "centres widths scales weights bias inputs outputs kernel normalised columns embedding "
+        "trend structure remainder",
     ),
+    "rbf.Resistant": kind(rbf.Resistant, "method"),
     "rbf.Standardiser": kind(scaling.Standardiser, "mean spread remainder"),
+    "rbf.Structure": kind(rbf.Structure, "own directions parts"),
     "rbf.Swarm": kind(rbf.Swarm, "method steps fitness weights refine"),
-    "rbf.Training": kind(rbf.Training, "status net losses validation_losses"),
+    "rbf.Training": kind(rbf.Training, _TRAINING),
     "swarm.CMA": kind(swarm.CMA, "particles sigma"),
     "swarm.Cloud": kind(cma.Cloud, "mean sigma root sigma_path shape_path rounds record idle"),
     "swarm.Flock": kind(sacpso.Population, "particles values spread stagnant phase proposal"),

@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import jaxneuro as jn
 from jaxneuro import rbf
-from jaxneuro.sklearn import RBFRegressor
+from jaxneuro.sklearn import RBFClassifier, RBFRegressor
 
 every_method = pytest.mark.parametrize(
     "method", [None, rbf.LMS(), rbf.LeastSquares(), rbf.Gradient()], ids=lambda m: type(m).__name__
@@ -100,8 +100,17 @@ def test_forecasts_with_a_delay_and_channels(key):
 
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-def test_scikit_learns_checks(thorough):
-    check_estimator(RBFRegressor() if thorough else RBFRegressor(rbf.LeastSquares(overlap=3)))
+@pytest.mark.parametrize("estimator", [RBFRegressor(), RBFClassifier()], ids=repr)
+def test_scikit_learns_checks(estimator):
+    check_estimator(estimator)
+
+
+@pytest.mark.long
+def test_class_probabilities_match_bayes_rule(rng):
+    labels = rng.integers(2, size=300)
+    X = rng.normal(size=(300, 2)) + np.outer(2 * labels - 1, [1, 0])
+    found = RBFClassifier().fit(X, labels).predict_proba(X)[:, 1]
+    assert np.abs(found - 1 / (1 + np.exp(-2 * X[:, 0]))).mean() < 0.06
 
 
 @pytest.mark.parametrize(
@@ -112,7 +121,8 @@ def test_scikit_learns_checks(thorough):
         (lambda key: rbf.fit([0, 1], [0], key=key), "2 rows"),
         (lambda key: rbf.fit([0, 1], [0, 1], rbf.LMS, key=key), "method"),
         (lambda key: rbf.fit([0, 1], [0, 1], key=key, units=10**6), "units="),
-        (lambda key: jax.jit(lambda y: rbf.fit([0, 1], y, key=key))(np.ones(2)), "units="),
+        (lambda key: rbf.fit([0, 1], [0, 1], key=key, sample_weight=[1, -1]), "negative"),
+        (lambda key: rbf.posterior([0, 1], [0, 1], rbf.LMS(), key=key), "error bars"),
         (lambda key: rbf.delay_embed([1, 2], 2), "fewer lags"),
         (lambda key: rbf.LeastSquares(penalty=-1), "penalty"),
     ],
