@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import control, flows, fuzzy, hopfield, maps, problems, rbf, swarm
+from jaxneuro import control, flows, fuzzy, hopfield, maps, problems, rbf, series, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run
 from jaxneuro.core.events import Crossings, Event
@@ -41,6 +41,7 @@ __all__ = [
     "rbf",
     "run",
     "save",
+    "series",
     "swarm",
     "sweep",
     "trials",

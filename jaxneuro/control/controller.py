@@ -52,7 +52,16 @@ class Controller(Module):
     def act(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         """`decide`, held to the bound."""
         p, memory = self.decide(x, memory)
-        return jnp.clip(p, -self.max_perturbation, self.max_perturbation), memory
+        p = jnp.clip(p, -self.max_perturbation, self.max_perturbation)
+        return p, self.applied(p, memory)
+
+    def applied(self, p: Float[Array, ""], memory: Memory) -> Memory:
+        """The memory after `decide`, given the perturbation that was in fact applied."""
+        return memory
+
+    def offset(self, x: State, memory: Memory) -> State:
+        """How far `x` is from the orbit that the controller now aims at."""
+        return self.nearest(x)[1]
 
     def __call__(self, x: ArrayLike) -> Float[Array, ""]:
         """Return the perturbation at one state, with nothing remembered."""

@@ -1,7 +1,9 @@
 """Control without a model: the fixed point and its neighbourhood from a recorded series."""
 
+import dataclasses
 from typing import NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
@@ -11,11 +13,13 @@ from jaxneuro.control.linear import OGY, from_linearised
 from jaxneuro.control.ogy import in_float64
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter, as_real
 from jaxneuro.core.checks import require_count, require_finite
+from jaxneuro.core.numerics import matmul
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.tracing import require_plain_call
+from jaxneuro.maps import DiscreteMap
 
 _RIVALS = 100
-_UNDETERMINED = (
+UNDETERMINED = (
     "The recording does not determine the gain, since the perturbations' effect is lost in the "
     "fit's errors: record every coordinate, for longer or with a larger dither."
 )
@@ -73,35 +77,17 @@ def identify(
     return _identified(states, perturbations, guess=guess, neighbours=neighbours).model
 
 
-def from_data(
+def local_law(
     states: ArrayLike,
     perturbations: ArrayLike,
     parameter: str,
-    *,
     max_perturbation: Scalar,
-    guess: ArrayLike | None = None,
-    neighbours: int | None = None,
-) -> OGY:
-    """`ogy` from a recording alone. A recording that does not determine the gain is refused.
-
-    Args:
-        states: As for `identify`.
-        perturbations: Likewise.
-        parameter: The name of the parameter, for `simulate`.
-        max_perturbation: The bound on the perturbation.
-        guess: As for `identify`.
-        neighbours: Likewise.
-
-    Returns:
-        An `OGY` controller without a map.
-
-    Example:
-        >>> run = jn.control.simulate(jn.maps.OGYHenon(), None, [0, 0], 9000, dither=0.005, key=key)
-        >>> law = jn.control.from_data(run.states, run.perturbations, "a", max_perturbation=0.05)
-        >>> law.gain.round(1).tolist()
-        [1.9, -0.3]
-    """
-    fit = _identified(states, perturbations, guess=guess, neighbours=neighbours)
+    **options: PyTree,
+) -> OGY | None:
+    """OGY on the local model; `None` if the states do not determine their own next step."""
+    fit = _identified(states, perturbations, **options)
+    if fit.flaw == _INCOMPLETE:
+        return None
     if fit.flaw:
         raise ValueError(fit.flaw)
     parts: PyTree = fit.model.point, fit.model.jacobian, fit.model.effect, fit.bends
@@ -114,8 +100,41 @@ def from_data(
 
     # The gain must keep half of its margin on nearly all the models that the data allows.
     if np.quantile(radius(*fit.rivals), 0.95) > (1 + radius(*parts[1:3])) / 2:
-        raise ValueError(_UNDETERMINED)
-    return law
+        raise ValueError(UNDETERMINED)
+    return dataclasses.replace(law, map=Affine(*parts[:3], np.zeros(()), parameter))  # type: ignore[arg-type, call-arg]
+
+
+class Affine(DiscreteMap):
+    """A `LocalModel` as a map, whose parameter is the perturbation."""
+
+    point: Float[Array, " dim"]
+    slope: Float[Array, "dim dim"]
+    effect: Float[Array, " dim"]
+    push: Scalar
+    parameter: str = eqx.field(static=True)
+
+    @property
+    def parameters(self) -> dict[str, PyTree]:
+        return {self.parameter: self.push}
+
+    def apply(self, x: Array) -> Array:
+        return self.point + matmul(self.slope, x.ravel() - self.point) + self.effect * self.push
+
+
+def checked_recording(
+    states: ArrayLike, perturbations: ArrayLike
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """A row for each state, and each way to read which perturbation acted on it."""
+    require_plain_call("identify", "it reads a finished recording")
+    states, pushes = np.asarray(as_real(states), float), np.asarray(as_real(perturbations), float)
+    states, pushes = states.reshape(len(states), -1), pushes.ravel()
+    require_finite("states", states, "cut the recording before it")
+    require_finite("perturbations", pushes, "cut the recording before it")
+    if len(pushes) not in (len(states), len(states) - 1):
+        raise ValueError(
+            f"There are {len(states)} states but {len(pushes)} perturbations: give one a step."
+        )
+    return states, [pushes] if len(pushes) < len(states) else [pushes[1:], pushes[:-1]]
 
 
 class _Fit(NamedTuple):
@@ -133,15 +152,7 @@ def _identified(
     guess: ArrayLike | None = None,
     neighbours: int | None = None,
 ) -> _Fit:
-    require_plain_call("identify", "it reads a finished recording")
-    states, pushes = np.asarray(as_real(states), float), np.asarray(as_real(perturbations), float)
-    states, pushes = states.reshape(len(states), -1), pushes.ravel()
-    require_finite("states", states, "cut the recording before it")
-    require_finite("perturbations", pushes, "cut the recording before it")
-    if len(pushes) not in (len(states), len(states) - 1):
-        raise ValueError(
-            f"There are {len(states)} states but {len(pushes)} perturbations: give one a step."
-        )
+    states, readings = checked_recording(states, perturbations)
     dim = states.shape[1]
     fewest = 3 * ((dim + 1) * (dim + 2) // 2 + 1)
     neighbours = max(len(states) // 25, 2 * fewest) if neighbours is None else neighbours
@@ -153,7 +164,6 @@ def _identified(
     scale = states.std(axis=0) + 1e-300
     moves = np.abs(np.diff(states, axis=0) / scale).max(axis=1)
     point = states[moves.argmin()] if guess is None else np.ravel(as_real(guess))
-    readings = [pushes] if len(pushes) < len(states) else [pushes[1:], pushes[:-1]]
     fits = (_fit(states, reading, point, scale, neighbours) for reading in readings)
     return min(fits, key=lambda fit: fit.misfit)
 
@@ -199,7 +209,7 @@ def _fit(
     elif _past_matters(before[np.maximum(near - 1, 0)], design / sizes, residuals, after[near]):
         flaw = _INCOMPLETE
     elif np.all(np.abs(effect) < 4 * rivals[1].std(axis=0)):
-        flaw = _UNDETERMINED
+        flaw = UNDETERMINED
     parts: PyTree = origin + scale * point, jacobian, effect, 2 * np.linalg.norm(bends)
     parts = map(np.asarray, (*parts, np.sqrt(np.mean((residuals * scale) ** 2))))
     model = LocalModel(*parts, status=status_where(jnp.asarray(flaw is None), Status.UNCONVERGED))

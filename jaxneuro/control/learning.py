@@ -6,6 +6,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxneuro.control.linear import OGY
 from jaxneuro.control.ogy import in_float64, linear_law
+from jaxneuro.control.recorded import RecordedMap
 from jaxneuro.control.steering_network import Learnt, trained_network
 from jaxneuro.core.arrays import ArrayLike, Scalar, cast, is_traced
 from jaxneuro.core.checks import require_count, require_key
@@ -69,6 +70,8 @@ def learn(
                 "The orbit to learn from escaped: pass an x0 that leads to the attractor."
             )
         sample = run.trace.reshape(_SAMPLE_STEPS, -1)
+        if isinstance(linear.map, RecordedMap):
+            sample = linear.map.with_kicks(sample, linear.max_perturbation)
         margin = 0.02 * jnp.ptp(sample, axis=0)
         box = jnp.stack([sample.min(axis=0) - margin, sample.max(axis=0) + margin])
         settings = units, horizon, steps, optimizer, progress

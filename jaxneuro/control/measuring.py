@@ -1,6 +1,7 @@
 """One closed loop with noise, and the measures of its capture and hold."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -14,6 +15,7 @@ from jaxneuro.control.controller import Controller, Memory, inner, perturbed
 from jaxneuro.control.gains import unless_ordinary
 from jaxneuro.control.linear import OGY
 from jaxneuro.core.arrays import (
+    ArrayLike,
     Scalar,
     cast,
     nan_unless,
@@ -46,6 +48,8 @@ class Simulation(Result):
         effort: The sum of the squared perturbations.
         held: Steps on which the state had been within `tolerance` for ten steps or more.
         losses: How often such a hold ended.
+        observations: What was measured just before each perturbation, noise included; `None`
+            without `observe` or `measurement_noise`.
     """
 
     states: Float[Array, "steps *dim"] | None
@@ -55,6 +59,7 @@ class Simulation(Result):
     effort: Float[Array, ""]
     held: Float[Array, ""]
     losses: Float[Array, ""]
+    observations: Float[Array, "steps *seen"] | None = None
 
 
 class Noises(NamedTuple):
@@ -75,6 +80,7 @@ class _State(NamedTuple):
     memory: Memory
     p: Float[Array, ""]
     tally: _Tally
+    measured: Float[Array, "delay+1 seen"] | None  # lately, oldest first
 
 
 class Loop(System):
@@ -83,6 +89,8 @@ class Loop(System):
     start: Int[Array, ""]
     tolerance: Scalar | None
     noises: Noises
+    sensor: Callable[[Array], ArrayLike] | None
+    delay: int = eqx.field(static=True)
     shape: tuple[int, ...] = eqx.field(default=(), static=True)
 
     @property
@@ -99,8 +107,18 @@ class Loop(System):
         x = self.layout.pack(state.x)
         process, measurement, dither = self.noises
         keys: PyTree = [None] * 3 if key is None else jax.random.split(key, 3)
-        seen = x if measurement is None else x + measurement * normal(keys[0], x.shape, x.dtype)
-        p, memory = self.controller.act(seen.ravel(), state.memory)
+        exact = self.sensed(x)
+        seen = (
+            exact
+            if measurement is None
+            else exact + measurement * normal(keys[0], exact.shape, x.dtype)
+        )
+        measured = (
+            None if state.measured is None else jnp.vstack([state.measured[1:], seen.ravel()])
+        )
+        p, memory = self.controller.act(
+            seen.ravel() if measured is None else measured[0], state.memory
+        )
         p = jnp.where(step_number >= self.start, p, 0)
         if dither is not None:
             bound = self.controller.max_perturbation
@@ -108,13 +126,20 @@ class Loop(System):
         following = perturbed(self.map.later(step_number), self.controller.parameter, p, x)
         if process is not None:
             following += process * normal(keys[2], x.shape, x.dtype)
-        tally = self.count(state.tally, x, p)
-        return _State(unpack(following), memory, p, tally)
+        tally = self.count(state.tally, exact, p, state.memory)
+        return _State(unpack(following), self.controller.applied(p, memory), p, tally, measured)
 
-    def count(self, tally: _Tally, x: Array, p: Array) -> _Tally:
+    def sensed(self, x: Array) -> Array:
+        """What a measurement without noise would give."""
+        if self.sensor is None:
+            return x
+        with jax.numpy_dtype_promotion("standard"):  # the state's dtype is our choice
+            return jnp.asarray(self.sensor(x), x.dtype)
+
+    def count(self, tally: _Tally, seen: Array, p: Array, memory: Memory) -> _Tally:
         if self.controller.target is None:
             return tally._replace(effort=tally.effort + p * p)
-        _, offset = self.controller.nearest(x.ravel())
+        offset = self.controller.offset(seen.ravel(), memory)
         if self.tolerance is None:
             near = self.controller.square(offset) <= _TOLERANCE**2
         else:
@@ -142,37 +167,55 @@ def _simulate(
     stored: np.dtype | None,
     progress: bool,
 ) -> Simulation:
-    controller = _measuring(loop.controller, loop.map, x0)
+    seen, target = loop.sensed(x0), loop.controller.target
+    if target is not None and target.shape[-1] != seen.size:
+        raise ValueError(
+            f"The controller takes {target.shape[-1]} number(s), but observe gives {seen.size}."
+        )
+    controller = _measuring(loop.controller, None if loop.sensor else loop.map, seen)
     map = loop.map
     if isinstance(map, Clocked) and "key" in map.map.needs:
         map = dataclasses.replace(map, key=key)
     loop = dataclasses.replace(loop, map=map, controller=controller, shape=x0.shape)
     nothing, zero, layout = jnp.zeros((), x0.dtype), jnp.int32(0), loop.layout
     tally = _Tally(nothing, zero, zero, zero)
-    first = _State(unpack(x0), loop.controller.start(x0.ravel()), nothing, tally)
+    is_direct = loop.sensor is None and loop.noises.measurement is None
+    lately = None if is_direct and not loop.delay else lax.broadcast(seen.ravel(), [loop.delay + 1])
+    first = _State(unpack(x0), loop.controller.start(seen.ravel()), nothing, tally, lately)
     recorded = stored is not None
-    record = None if stored is None else lambda state: cast((state.x, state.p), stored)
+
+    def row(state: _State) -> PyTree:
+        observation = None if is_direct else state.measured[-1].reshape(seen.shape)  # type: ignore[index]
+        return cast((state.x, state.p, observation), stored)  # type: ignore[arg-type]
+
+    record = row if recorded else None
     key = None if key is None or all(a is None for a in loop.noises) else portable(fast_key(key))
     run = run_steps(loop, first, steps, key=key, record=record, progress=progress)
     last = layout.pack(run.state.x)
-    effort, streak, held, losses = loop.count(run.state.tally, last, nothing)
+    effort, streak, held, losses = loop.count(
+        run.state.tally, loop.sensed(last), nothing, run.state.memory
+    )
     waited = jnp.maximum(steps + 1 - streak - loop.start, 0).astype(x0.dtype)
     capture = jnp.where(streak > 0, waited, jnp.inf)
     measures = [jnp.asarray(measure, x0.dtype) for measure in (capture, held, losses)]
     capture, held, losses = nan_unless(jnp.asarray(loop.controller.target is not None), measures)
-    states, pushes = (layout.pack(run.trace[0]), run.trace[1]) if recorded else (None, None)
+    states, pushes, observations = run.trace if recorded else (None,) * 3
+    states = layout.pack(states) if recorded else None
     status = run.status
     if stored is not None and stored.itemsize < x0.dtype.itemsize:
-        status = jnp.where(_is_blurred(controller, x0, last), np.int32(Status.IMPRECISE), status)
-    return Simulation(states, pushes, last, capture, effort, held, losses, status=status)
+        blurred = _is_blurred(controller, seen, loop.sensed(last))
+        status = jnp.where(blurred, np.int32(Status.IMPRECISE), status)
+    return Simulation(
+        states, pushes, last, capture, effort, held, losses, observations, status=status
+    )
 
 
-def _measuring(controller: Controller, map: DiscreteMap, x0: Array) -> Controller:
+def _measuring(controller: Controller, map: DiscreteMap | None, x0: Array) -> Controller:
     """Give a controller that has only a target the means to tell how far it is."""
-    if controller.target is None or isinstance(controller, OGY):
+    if controller.target is None or controller.units is not None or isinstance(controller, OGY):
         return controller
     size = jnp.abs(lax.stop_gradient(jnp.vstack([x0.ravel(), controller.target]))).max(axis=0)
-    measures = unless_ordinary(jnp.minimum(size, 1)), moduli_of(map, x0)
+    measures = unless_ordinary(jnp.minimum(size, 1)), map and moduli_of(map, x0)
     return eqx.tree_at(
         lambda c: (c.units, c.moduli), controller, measures, is_leaf=lambda x: x is None
     )

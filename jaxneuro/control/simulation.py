@@ -9,6 +9,8 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxneuro.control.controller import Controller, custom
 from jaxneuro.control.measuring import Loop, Noises, Simulation, simulated
+from jaxneuro.control.observing import for_measurements
+from jaxneuro.control.recorded import RecordedMap
 from jaxneuro.core.arrays import (
     ArrayLike,
     Scalar,
@@ -29,6 +31,9 @@ def simulate(
     steps: int,
     *,
     start: int | Int[Array, ""] = 0,
+    observe: Callable[[Array], ArrayLike] | None = None,
+    delay: int = 0,
+    parameter: str | None = None,
     noise: Scalar | None = None,
     measurement_noise: Scalar | None = None,
     dither: Scalar | None = None,
@@ -42,11 +47,14 @@ def simulate(
 
     Args:
         map: The map.
-        controller: A controller. A bare function of the state perturbs the map's first
-            parameter without a bound, and `None` leaves it alone; see `custom` for more.
+        controller: A controller. A bare function of the state perturbs the `parameter`
+            without a bound, and `None` leaves it alone; see `custom` for more.
         x0: The starting point, or one to a row for many loops at once.
         steps: Steps to take.
         start: The step at which the controller is switched on.
+        observe: What the controller sees, as a JAX function of the state; by default, all of it.
+        delay: Steps by which its measurements come late; see `delayed`.
+        parameter: The one to perturb without a controller; by default, the map's first.
         noise: The standard deviation of Gaussian noise added to the state at each step.
         measurement_noise: That of noise added to what the controller sees.
         dither: Add a uniform random perturbation of at most this, to probe the map for `identify`.
@@ -74,20 +82,35 @@ def simulate(
         if not names:
             raise ValueError("The map has no parameter to perturb: build it as Map(fn, a=...).")
         law = _idle if controller is None else controller
-        controller = custom(law, names[0], max_perturbation=np.inf)
+        controller = custom(law, parameter or names[0], max_perturbation=np.inf)
+    elif parameter not in (None, controller.parameter):
+        raise ValueError(f"The controller perturbs {controller.parameter!r}: leave parameter out.")
+    if not isinstance(map, RecordedMap):
+        controller = for_measurements(controller)
     map.get(controller.parameter)
-    dim = map.dimension if controller.target is None else controller.target.shape[-1]
-    many = x0.ndim == 2 or (x0.ndim == 1 and dim == 1 and len(x0) > 1)
+    dim = map.dimension if controller.target is None or observe else controller.target.shape[-1]
+    many = x0.ndim == 2 or (
+        x0.ndim == 1 and dim == 1 and len(x0) > 1 and map.dimension in (None, 1)
+    )
     require_finite("x0", x0)
     if dim not in (None, map.prepare(x0[0] if many else x0).size):
-        raise ValueError(f"x0 has shape {x0.shape}, but the target has {dim} coordinates.")
+        raise ValueError(
+            f"x0 has shape {x0.shape}, but the target has {dim} coordinates: if the "
+            "controller sees only part of the state, pass observe=."
+        )
     require_positive("tolerance", tolerance)
     noises = Noises(*(_amplitude(a, key) for a in (noise, measurement_noise, dither)))
     steps, tolerance = (
         require_count("steps", steps),
         None if tolerance is None else as_parameter(tolerance),
     )
-    settings = jnp.asarray(start, jnp.int32), tolerance, noises
+    settings = (
+        jnp.asarray(start, jnp.int32),
+        tolerance,
+        noises,
+        observe,
+        require_count("delay", delay),
+    )
 
     def run(stored: np.dtype, loop: Loop, x0: Array) -> Simulation:
         kept = stored if record else None

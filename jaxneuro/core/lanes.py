@@ -24,7 +24,7 @@ def in_lanes(solve: Solve, state: PyTree, constants: Sequence[Array]) -> PyTree:
     count = len(leaves)
 
     def flat(arrays: Sequence[Array], differs: Sequence[bool]) -> PyTree:
-        return solve(structure.unflatten(arrays[:count]), arrays[count:], differs[count:])
+        return solve(jax.tree.unflatten(structure, arrays[:count]), arrays[count:], differs[count:])
 
     arrays = [*(jnp.asarray(x)[..., None] for x in leaves), *map(jnp.asarray, constants)]
     outcome = _batchable(flat, [True] * count + [False] * len(constants))(*arrays)

@@ -69,7 +69,9 @@ class Parameterised(Module):
 def with_leaves(tree: Tree, positions: Sequence[int], value: PyTree) -> Tree:
     """The tree with this value for the leaves at these positions."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure.unflatten([value if i in positions else x for i, x in enumerate(leaves)])
+    return jax.tree.unflatten(
+        structure, [value if i in positions else x for i, x in enumerate(leaves)]
+    )
 
 
 def is_number(leaf: PyTree) -> bool:

@@ -78,4 +78,4 @@ def as_flow(flow: FlowLike) -> VectorField:
         return flow
     if isinstance(flow, type) or not callable(flow):
         raise ValueError(f"flow must be a flow such as Lorenz(), or a function, not {flow!r}.")
-    return Flow(flow)
+    return Flow(flow)  # type: ignore[call-arg]

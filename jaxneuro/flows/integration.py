@@ -110,9 +110,12 @@ def from_rows(y: Array, like: PyTree) -> PyTree:
     """The inverse of `as_rows`, for leaves of the shapes that one run has in `like`."""
     leaves, structure = jax.tree.flatten(like)
     ends = np.cumsum([leaf.size for leaf in leaves])
-    return structure.unflatten(
-        y[end - leaf.size : end].reshape(leaf.shape + y.shape[1:])
-        for leaf, end in zip(leaves, ends, strict=True)
+    return jax.tree.unflatten(
+        structure,
+        [
+            y[end - leaf.size : end].reshape(leaf.shape + y.shape[1:])
+            for leaf, end in zip(leaves, ends, strict=True)
+        ],
     )
 
 

@@ -58,7 +58,7 @@ def linearised(fn: Callable[..., Parts], *point: PyTree) -> tuple[Parts, Callabl
 def divergence(push: Callable[[Parts], Parts], like: Array) -> Float[Array, ""]:
     """The trace of the Jacobian that `push` applies."""
     axes = np.eye(like.size, dtype=like.dtype)
-    return total(pack(push(unpack(axis)), (-1,))[i] for i, axis in enumerate(axes))
+    return total(pack(push(unpack(axis)), (-1,))[i] for i, axis in enumerate(axes))  # type: ignore[arg-type]
 
 
 def log_volume(integrator: Integrator, rate: Rate, x: Array) -> Float[Array, ""]:
@@ -125,7 +125,7 @@ def _columns(
         slope, push = linearised(rate, state.point, *field.point)
         return Carried(slope, pushed(push, state.vectors, *directions))
 
-    start = Carried(unpack(x), as_vectors(first.astype(x.dtype)))
+    start = Carried(unpack(x), as_vectors(first.astype(x.dtype)))  # type: ignore[arg-type]
     return as_matrix(_over_the_stretch(integrator, variational, start, x).vectors)
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any, Self, TypeAlias
 
 import equinox as eqx
@@ -14,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import ArrayLike, as_real, is_traced
 from jaxneuro.core.checks import require_key
 from jaxneuro.core.draws import batchable, fold_in
-from jaxneuro.core.system import HasStep, Needs, StepNumber, SystemLike, needs_of
+from jaxneuro.core.system import Needs, StepNumber, SystemLike, needs_of
 from jaxneuro.maps.map import DiscreteMap, Map
 
 MapLike: TypeAlias = DiscreteMap | SystemLike
@@ -24,7 +23,7 @@ MapLike: TypeAlias = DiscreteMap | SystemLike
 class Stepped(DiscreteMap):
     """A module's `step`. A state that is a pytree is laid end to end as one vector."""
 
-    system: HasStep | Callable[..., PyTree]
+    system: Any
     # The state's structure, and each leaf's shape and its dtype unless that is real.
     form: tuple[Any, tuple] | None = eqx.field(default=None, static=True, repr=False)
 
@@ -101,7 +100,7 @@ def as_unclocked_map(system: MapLike) -> DiscreteMap:
     if isinstance(system, type) or not callable(getattr(system, "step", system)):
         raise ValueError(f"map must be a map such as Henon(), or a function, not {system!r}.")
     is_module = hasattr(system, "step") or isinstance(system, eqx.Module)
-    return Stepped(system) if is_module else Map(system)  # type: ignore[arg-type]
+    return Stepped(system) if is_module else Map(system)  # type: ignore[arg-type, call-arg]
 
 
 def as_map(system: MapLike, key: PRNGKeyArray | None = None) -> DiscreteMap:

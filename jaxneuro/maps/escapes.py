@@ -1,5 +1,6 @@
 """How long an orbit stays in a region."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -51,7 +52,7 @@ def escape(
     state, done, length = (unpack(x0), jnp.int32(0)), 0, _FIRST_STRETCH
     while done < steps:
         length = min(length, steps - done)
-        state = only_if(is_inside(state[0]), lambda x, n=length: times(n, step, x), state)
+        state = only_if(is_inside(state[0]), functools.partial(times, length, step), state)
         done, length = done + length, length * _GROWTH
     x, left = layout.pack(state[0]), ~is_inside(state[0])
     failure = jnp.where(left, np.int32(Status.DIVERGED), np.int32(Status.UNCONVERGED))

@@ -102,7 +102,7 @@ def _manifolds(
     )
     sides, whole = [], True
     for backwards in True, False:
-        grower = _Grower(map, moduli, backwards, length, spacing, box)
+        grower = _Grower(map, moduli, backwards, length, spacing, box)  # type: ignore[arg-type]
         branches, complete = grower.branches(orbit)
         sides.append([jnp.asarray(grower.broken_at_seams(branch)) for branch in branches])
         whole &= complete
@@ -128,7 +128,7 @@ class _Grower:
         if not growth < 1e9:  # rounding would swamp the first piece
             return [], False
         offsets = _SEED * self.length * growth ** (np.linspace(-1, 0, 9)[:, None]) * direction
-        grown = [self.grown(orbit, sign * offsets, count) for sign in (1, -1)[: 2 - flips]]
+        grown = [self.grown(orbit, sign * offsets, count) for sign in (1, -1)[: 2 - flips]]  # type: ignore[arg-type]
         return [branch for some, _ in grown for branch in some], all(ok for _, ok in grown)
 
     def grown(self, orbit: Orbit, offsets: np.ndarray, count: int) -> tuple[list[np.ndarray], bool]:

@@ -45,7 +45,14 @@ def fit(net: RBF | Training, X: ArrayLike, y: ArrayLike, *, ax: Axes | None = No
         ax = labelled(ax, "true y", "predicted y")
         ax.axline((y.min(), y.min()), slope=1, color="0.6", linewidth=0.8)
         if bands:
-            ax.vlines(y.T.ravel(), *map(np.ravel, bands), color="0.8", linewidth=0.6, zorder=1)
+            ax.vlines(
+                y.T.ravel(),
+                bands[0].ravel(),
+                bands[1].ravel(),
+                color="0.8",
+                linewidth=0.6,
+                zorder=1,
+            )
         ax.plot(y, mean, ".", markersize=4)
     return ax
 

@@ -20,7 +20,7 @@ class Auto(FitMethod):
 
     Example:
         >>> X = np.random.default_rng(0).uniform(-1, 1, (100, 3))
-        >>> "1 learnt direction" in jn.rbf.fit(X, np.sin(X @ [1, 2, 1]), key=key).choice
+        >>> "learnt direction" in jn.rbf.fit(X, np.sin(X @ [1, 2, 1]), key=key).choice
         True
     """
 

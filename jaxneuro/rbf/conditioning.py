@@ -78,8 +78,8 @@ def _on_every_row(net: RBF, process: Process, z: Inputs, t: Targets, w: Array) -
         in_two_parts(explained),
         None,
     )
-    losses = (jnp.mean(w[:, None] * x**2)[None] / w.mean() for x in (errors, residuals))
-    return _posterior(_with_layer(net, process, weights), *losses, fit)
+    seen, unseen = (jnp.mean(w[:, None] * x**2)[None] / w.mean() for x in (errors, residuals))
+    return _posterior(_with_layer(net, process, weights), seen, unseen, fit)
 
 
 def _on_some_rows(

@@ -190,10 +190,10 @@ def _train(
 ) -> Training:
     centres, weights = jnp.zeros((form.units, z.shape[1])), jnp.zeros((form.units, *form.outputs))
     blank = RBF(centres, 1, weights, kernel=form.kernel, normalised=form.normalised)
-    weights = () if w is None else (w / w.mean(),)
+    given = () if w is None else (w / w.mean(),)
     if w is not None:
         z, t = (jnp.where(w[:, None] > 0, x, 0) for x in (z, t))
-    return plainly_fused(lambda: method.train(blank, z, t, key, progress, *weights))
+    return plainly_fused(lambda: method.train(blank, z, t, key, progress, *given))
 
 
 def checked_weights(weights: ArrayLike | None, X: Array) -> RowWeights:

@@ -96,7 +96,9 @@ class KernelRidge(FitMethod):
     ) -> tuple[Process, Array]:
         """Search on a few rows, and refine what is found on more."""
         rows, t = len(z), t - matmul(w, t)[None] / w.sum()
-
+        # Constant targets have no best settings, and any will fit them.
+        varies = jnp.any(jnp.abs(t * w[:, None]) > 1e-12)
+        t = jnp.where(varies, t, np.cos(np.arange(rows) ** 2.0)[:, None])
         allowed = Allowed(self.trend, self.rough, self.additive, self.directions)
         form = kernel, min(rows, _MOST_EXACT), allowed.sizes(z.shape[1])
 

@@ -135,7 +135,10 @@ class Sample(eqx.Module):
 
         # Each setting gets a column: its gradient, and below it the change in the fitted values.
         by_noise = jnp.hstack(
-            [matmul(jnp.diagonal(by_matrix), jnp.sign(self.w)), blend / (root + (root == 0))]
+            [
+                matmul(jnp.diagonal(by_matrix), jnp.sign(self.w)),
+                blend / jnp.where(root > 0, root, 1),
+            ]
         )
         floor = _ROUNDING * self.all_rows * by_noise[:, None]
         blend_at_rows = root * blend
@@ -189,8 +192,9 @@ def _by_metric(
 ) -> tuple[Float[Array, "rows+1 settings"], Float[Array, "rows dim"]]:
     """The columns of the squared scales, doubled, and of the directions; and the pulls."""
     (share, sharpness, *_), (rank, dim) = structure.parts, structure.directions.shape
-    joint = enumerate([KERNELS[kernel], rough])
-    slope = sum(share[i] * sharpness[i] * _slope(shape, sharpness[i] * q) for i, shape in joint)
+    shapes: list[Callable] = [KERNELS[kernel], rough]
+    slopes = [share[i] * sharpness[i] * _slope(f, sharpness[i] * q) for i, f in enumerate(shapes)]
+    slope = slopes[0] + slopes[1]
     along = jnp.repeat(matmul(z, structure.directions.T), dim, axis=1)
     a, b = jnp.hstack([z, along]), jnp.tile(z, (1, rank + 1))
     # Σ_j m[i, j] (a[i] - a[j]) (b[i] - b[j]), without an array of rows × rows × settings.

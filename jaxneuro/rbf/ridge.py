@@ -1,6 +1,7 @@
 """Ridge least squares for the output layer, with the penalty chosen by cross-validation."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import equinox as eqx
 import jax
@@ -32,6 +33,9 @@ SMALLEST_PENALTY = 1e-13
 _PENALTIES = np.geomspace(SMALLEST_PENALTY, 1e2, 31)
 _OVERLAPS = np.array([0.7, 1.4, 2.8, 5.6, 11.2])
 _ROWS_FOR_WIDTHS = 2048
+
+Features: TypeAlias = Callable[[Inputs], Array]
+"""A module from rows of inputs to rows of responses."""
 
 
 class LeastSquares(FitMethod):
@@ -104,7 +108,7 @@ class Solved(NamedTuple):
     penalty: Float[Array, ""]
 
 
-def moments(respond: Responses, z: Inputs, t: Targets, w: RowWeights) -> Moments:
+def moments(respond: Features, z: Inputs, t: Targets, w: RowWeights) -> Moments:
     """Measure the data in one pass."""
     # Wide units vary little about their mean, so a rough one is taken out before squaring.
     rough = lax.stop_gradient(respond(z[:: max(len(z) // 64, 1)]).mean(axis=0))
@@ -132,14 +136,26 @@ def solve(
 
     A unit whose entry in `gates` is 0 is left out, and gets a weight of 0.
     """
-    respond, w = Responses(net, gates), None if w is None else w / w.mean()
+    layer, *measures = ridge(Responses(net, gates), z, t, w, penalty, criterion)
+    return Solved(with_weights(net, *layer), *measures)
+
+
+def ridge(
+    respond: Features,
+    z: Inputs,
+    t: Targets,
+    w: RowWeights,
+    penalty: Scalar | None = None,
+    criterion: str = "loo",
+) -> tuple[tuple[Array, Array], Array, Array, Array]:
+    """The weights and bias on any features; then the error, the score and the penalty."""
+    w = None if w is None else w / w.mean()
     measured = moments(respond, z, t, w)
     penalties = jnp.asarray(_PENALTIES if penalty is None else [penalty], z.dtype)
     errors, scores = _errors(*lax.stop_gradient((respond, z, t, w, measured, penalties)), criterion)
     scores = jnp.where(jnp.isnan(scores), jnp.inf, scores)
     best = len(scores) - 1 - argmin(scores[::-1])  # of equals, the smoothest
-    net = with_weights(net, *measured.solve(penalties[best]))
-    return Solved(net, errors[best], scores[best], penalties[best])
+    return measured.solve(penalties[best]), errors[best], scores[best], penalties[best]
 
 
 def best_overlap(
@@ -156,7 +172,7 @@ def best_overlap(
 
 
 def _errors(
-    respond: Responses,
+    respond: Features,
     z: Inputs,
     t: Targets,
     w: RowWeights,

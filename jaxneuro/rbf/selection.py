@@ -61,7 +61,7 @@ class _Newton(NamedTuple):
     trial: Model
     damping: Float[Array, ""]
     reach: Float[Array, ""]  # the share of a step to take
-    count: Int[Array, ""]
+    turn: Int[Array, ""]
 
 
 @jax.jit
@@ -75,15 +75,15 @@ def tuned(sample: Sample, model: Model, steps: Int[Array, ""], bar: Float[Array,
         best = cond(better, lambda: tried, lambda: state.best)
         damping = jnp.where(better, jnp.maximum(state.damping / 3, 0.03), 3 * state.damping + 2)
         reach = jnp.where(better, jnp.minimum(2 * state.reach, 1), state.reach / 3)
-        trial, hope = _newton_step(sample, best, damping, reach, better & (state.count > 1))
-        hopeless = (state.count > 2) & (best.judged.loss - bar > 4 * (hope + jnp.maximum(gain, 0)))
+        trial, hope = _newton_step(sample, best, damping, reach, better & (state.turn > 1))
+        hopeless = (state.turn > 2) & (best.judged.loss - bar > 4 * (hope + jnp.maximum(gain, 0)))
         settled = (
             ~(reach * hope > _TOLERANCE) | (better & (gain < _TOLERANCE * state.reach)) | hopeless
         )
-        return _Newton(best, trial, damping, reach, jnp.where(settled, steps, state.count + 1))
+        return _Newton(best, trial, damping, reach, jnp.where(settled, steps, state.turn + 1))
 
     start = _Newton(_unjudged(sample, model), model, jnp.ones(()), jnp.ones(()), jnp.int32(0))
-    return while_loop(lambda state: state.count < steps, advance, start).best
+    return while_loop(lambda state: state.turn < steps, advance, start).best
 
 
 def _newton_step(

@@ -49,11 +49,11 @@ class Structure(Module):
 
     def joint_squares(self, points: Array, centres: Array) -> Float[Array, "rows units"]:
         """The joint parts' `q`."""
-        ends = (
+        one, other = (
             jnp.hstack([x * self.own[None], matmul(x, self.directions.T)])
             for x in (points, centres)
         )
-        return squared_distances(*ends, direct=False)
+        return squared_distances(one, other, direct=False)
 
     @eqx.filter_jit
     def __call__(self, kernel: str, points: Array, centres: Array) -> Float[Array, "rows units"]:

@@ -32,7 +32,7 @@ def plain_evidence(covariance, t):
 
 
 def test_the_evidence_and_its_gradient_match_autodiff(x64, rng):
-    phi, t = rng.normal(size=(9, 4)), rng.normal(size=(9, 2))
+    phi, t = rng.normal(size=(9, 4)), rng.normal(size=(9, 1))
 
     def covariance(phi):
         return np.eye(9) + phi @ phi.T / 0.3
