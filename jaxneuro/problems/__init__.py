@@ -1,4 +1,4 @@
-"""What to minimise: functions in a box, tours, and quadratic energies."""
+"""What to minimise: functions in a box, tours, assignments, and quadratic energies."""
 
 from jaxneuro.problems.box import Box
 from jaxneuro.problems.external import external
@@ -15,14 +15,18 @@ from jaxneuro.problems.functions import (
 )
 from jaxneuro.problems.method import Method, Search
 from jaxneuro.problems.problem import Encoding, Problem
-from jaxneuro.problems.quadratic import Quadratic, ising, max_cut, qubo
+from jaxneuro.problems.quadratic import Quadratic
+from jaxneuro.problems.forms import ising, max_cut, qubo
+from jaxneuro.problems.assignments import Assignment, assignment
+from jaxneuro.problems.constraints import Constrained
+from jaxneuro.problems.routes import Route, route
 from jaxneuro.problems.tours import Cities
 from jaxneuro.problems.tsp import TSP, ten_cities
 from jaxneuro.problems.tsplib import read_tour, read_tsplib
 
 __all__ = [
     "TSP",
-    "Box",
+    "Box", "Assignment", "assignment", "Constrained", "Route", "route",
     "Cities",
     "Encoding",
     "Method",

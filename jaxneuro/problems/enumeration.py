@@ -11,6 +11,7 @@ from jaxneuro.core.arrays import cast
 from jaxneuro.core.numerics import argmin, matmul
 
 if TYPE_CHECKING:
+    from jaxneuro.problems.constraints import Rows
     from jaxneuro.problems.quadratic import Quadratic
 
 MOST_BITS = 22
@@ -20,7 +21,7 @@ _TAILS_AT_ONCE = 32
 
 
 @jax.jit
-def lowest_bits(problem: "Quadratic") -> Int[Array, " n"]:
+def lowest_bits(problem: "Quadratic", rows: "Rows | None" = None) -> Int[Array, " n"]:
     """Each setting of the first half of the bits meets each of the second in a matrix product."""
     problem, n = cast(lax.stop_gradient(problem), problem.dtype), problem.neurons[0]
     first = max(n // 2, min(n, 8))
@@ -28,7 +29,11 @@ def lowest_bits(problem: "Quadratic") -> Int[Array, " n"]:
     alone, fields = problem.energy(heads) - problem.offset, problem.couple(heads)
 
     def energies(tail: Float[Array, " n"]) -> Float[Array, " heads"]:
-        return alone - matmul(tail, fields)
+        if rows is None:
+            return alone - matmul(tail, fields)
+        own = cast(lax.stop_gradient(rows), problem.dtype)
+        loads = matmul(own.matrix, heads) + matmul(own.matrix, tail)[:, None]
+        return jnp.where(own.excess(loads).any(axis=0), jnp.inf, alone - matmul(tail, fields))
 
     lowest = lax.map(lambda tail: energies(tail).min(), tails.T, batch_size=_TAILS_AT_ONCE)
     tail = tails[:, argmin(lowest + problem.energy(tails))]

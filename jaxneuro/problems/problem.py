@@ -1,6 +1,7 @@
 """What a problem promises."""
 
 import abc
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
@@ -12,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import (
     ArrayLike,
     Numbers,
+    Scalar,
     default_float,
     float_dtype,
     is_real,
@@ -22,6 +24,7 @@ from jaxneuro.core.control_flow import each
 from jaxneuro.core.module import Module
 from jaxneuro.execution import run_in_precision
 from jaxneuro.problems.kinds import by_kind, is_of_kind
+from jaxneuro.problems.labels import Labels
 
 if TYPE_CHECKING:
     from jaxneuro.problems.method import Method
@@ -99,10 +102,35 @@ class Problem(Module):
         """Return the steps of local search to take, by default or if `polish=True` is passed."""
         return 0 if type(self).local_search is Problem.local_search else 100
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
-        """Return `local_search` from each solution. A problem may do it better as a batch."""
+    def polish(
+        self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None
+    ) -> Polished:
+        """Return `local_search` from each solution.
+
+        A problem may do it better as a batch, and may stop at a `target` if it is given one.
+        """
         found = each(lambda x, key: self.local_search(x, steps, key), xs, keys)
         return Polished(found, jax.vmap(self.value)(found), jnp.full(len(xs), steps, jnp.int32))
+
+    def as_start(self, x0: PyTree) -> Array:
+        """Return `minimize`'s `x0` as a checked solution."""
+        return jnp.asarray(x0)
+
+    def by_label(self, x: ArrayLike) -> PyTree:
+        """Return a solution in the names that the problem was given in."""
+        return np.asarray(x).tolist()
+
+    def unlabelled(self) -> Self:
+        """The problem without those names, for each set of which JAX would compile again."""
+        if not isinstance(getattr(self, "labels", None), Labels):
+            return self
+        return self.with_labels(None)
+
+    def with_labels(self, labels: Labels | None) -> Self:
+        """The problem with these names."""
+        own = copy.copy(self)
+        vars(own)["labels"] = labels
+        return own
 
     @property
     def solutions_to_try(self) -> int | None:

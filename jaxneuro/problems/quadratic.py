@@ -1,5 +1,6 @@
-"""Quadratic energies of binary variables: W and b, QUBO, Ising and max-cut."""
+"""Quadratic energies of binary variables."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import equinox as eqx
@@ -10,11 +11,13 @@ import scipy.sparse
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import ArrayLike, as_real, cast, is_traced, unmasked, widen
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, unmasked, widen
 from jaxneuro.core.checks import require_count, require_finite, require_memory
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.rounding import rounding_to_float32
-from jaxneuro.problems.bit_search import flip_bits
+from jaxneuro.problems.bit_search import improve_bits, usual_sweeps
+from jaxneuro.problems.constraints import Constrained, as_rows, constrained
+from jaxneuro.problems.labels import Labels
 from jaxneuro.problems.enumeration import MOST_BITS, lowest_bits
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
@@ -30,7 +33,7 @@ class Quadratic(Problem):
     """Minimise `E = -½ xᵀWx - bᵀx + offset` over `x` in {0, 1}ⁿ, so that du/dt = Wv + b.
 
     Args:
-        weights: `W`, dense or `scipy.sparse`. Only its symmetric part affects `E`, and is kept.
+        weights: `W`, dense, `scipy.sparse` or `BCOO`. Only its symmetric part is kept.
         bias: `b`; zero by default.
         offset: A constant added to the energy.
 
@@ -45,21 +48,24 @@ class Quadratic(Problem):
     needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     finely_graded: bool = eqx.field(static=True, repr=False)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
+    labels: Labels | None = eqx.field(static=True, repr=False)
     takes_lanes: ClassVar[bool] = True
+    polish_branches: ClassVar[bool] = True
 
     def __init__(
         self, weights: Matrix, bias: ArrayLike | None = None, offset: ArrayLike = 0.0
     ) -> None:
         if not isinstance(weights, SparseMatrix):
-            weights = _square_matrix("weights", weights)
+            weights = square_matrix("weights", weights)
             weights = (weights + weights.T) / 2
         if scipy.sparse.issparse(weights):
             entries = weights.tocoo()
             weights = SparseMatrix(entries.row, entries.col, entries.data, entries.shape[0])
         size = weights.size if isinstance(weights, SparseMatrix) else len(weights)
-        self.weights, self.bias = weights, _vector("bias", bias, size, weights.dtype)
+        self.weights, self.bias = weights, checked_vector("bias", bias, size, weights.dtype)
         self.offset = as_real(offset).astype(weights.dtype)
         values = weights.entries() if isinstance(weights, SparseMatrix) else weights
+        self.labels = None
         self.needs_float64 = self.finely_graded = self.lost_in_float32 = False
         if not is_traced((values, self.bias, self.offset)):
             parts = [np.ravel(part) for part in (values, self.bias, self.offset)]
@@ -88,6 +94,10 @@ class Quadratic(Problem):
             raise ValueError(f"x has shape {x.shape}, but there are {self.neurons[0]} variables.")
         return in_float64_if(self.needs_float64, _energy_of_rows, self, x)
 
+    def rough_value(self, x: Array) -> Float[Array, "*solutions"]:
+        """`value`, at the precision of the search."""
+        return _energy_of_rows(self, x)
+
     def energy(self, v: Array) -> Float[Array, ""]:
         bias, offset = cast((self.bias, self.offset), v.dtype)
         return offset - jnp.sum(v * (self.couple(v) / 2 + widen(bias, v)), axis=0)
@@ -107,15 +117,60 @@ class Quadratic(Problem):
     def decode(self, v: Array) -> tuple[Int[Array, " n"], Bool[Array, ""]]:
         return (v > 0.5).astype(jnp.int32), jnp.isfinite(v).all()
 
+    def column(self, i: Int[Array, ""]) -> Float[Array, " n"]:
+        """One column of `W`."""
+        if isinstance(self.weights, SparseMatrix):
+            return self.couple(jax.nn.one_hot(i, self.weights.size, dtype=self.dtype))
+        return jnp.asarray(self.weights)[i]
+
+    def subject_to(
+        self, A: Matrix, lower: ArrayLike | None = None, upper: ArrayLike | None = None
+    ) -> Constrained:
+        """The same problem, with `lower ≤ A x ≤ upper`. No penalty has to be chosen.
+
+        Args:
+            A: A row for each constraint, or one vector.
+            lower: For each row, or one for all; `None` or `-inf` for no bound.
+            upper: Likewise.
+
+        Returns:
+            A `Constrained` problem. Its answer is feasible, or not `ok`.
+
+        Example:
+            >>> two = jn.problems.qubo(np.diag([3, 1, 2])).subject_to([1, 1, 1], 2, 2)
+            >>> two.optimum().tolist()
+            [0, 1, 1]
+        """
+        return constrained(self, as_rows(A, lower, upper, self.neurons[0]))
+
+    def as_start(self, x0: ArrayLike | Mapping) -> Array:
+        if isinstance(x0, Mapping):
+            x0 = [x0[name] > 0 if name in x0 else np.nan for name in self._names]
+        x = checked_vector("x0", x0, self.neurons[0])
+        if not is_traced(x) and not np.isin(x, [0, 1]).all():
+            raise ValueError("x0 must hold only 0 and 1: for spins s, pass (s + 1) / 2.")
+        return x.astype(np.int32)
+
+    def by_label(self, x: ArrayLike) -> dict:
+        """Each variable's value by its name: 0 or 1, but -1 or 1 for a model of spins."""
+        off = self.labels.off if self.labels else 0
+        return {name: 1 if bit else off for name, bit in zip(self._names, np.asarray(x), strict=True)}
+
+    @property
+    def _names(self) -> Sequence:
+        return self.labels.names if self.labels else range(self.neurons[0])
+
     def polish_steps(self, requested: bool) -> int:
-        return 500
+        return usual_sweeps(self)
 
     def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " n"]:
-        """Return `x` with bits flipped until no single flip helps."""
+        """Return the best solution from so many sweeps of annealing, with tabu and cluster moves."""
         return self.polish(x[None], steps, key[None]).x[0]
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
-        return flip_bits(self, xs, steps, keys)
+    def polish(
+        self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None
+    ) -> Polished:
+        return improve_bits(self, xs, steps, keys, target)
 
     @property
     def solutions_to_try(self) -> int | None:
@@ -123,86 +178,6 @@ class Quadratic(Problem):
 
     def optimum(self) -> Int[Array, " n"]:
         return lowest_bits(self) if self.solutions_to_try else super().optimum()
-
-
-def qubo(matrix: Matrix) -> Quadratic:
-    """Minimise `xᵀQx` over `x` in {0, 1}ⁿ.
-
-    Args:
-        matrix: `Q`, triangular or full, dense or `scipy.sparse`.
-
-    Returns:
-        The `Quadratic` with the same values.
-
-    Example:
-        >>> jn.problems.qubo([[-1, 3], [0, -2]]).optimum().tolist()
-        [0, 1]
-    """
-    linear, couplings = _split_diagonal(_square_matrix("matrix", matrix))
-    return Quadratic(-2 * couplings, -linear)
-
-
-def ising(couplings: Matrix, fields: ArrayLike | None = None) -> Quadratic:
-    """Minimise `-½ sᵀJs - hᵀs` over spins `s = 2x - 1`. Solutions are given as `x`.
-
-    Args:
-        couplings: `J`, dense or `scipy.sparse`.
-        fields: `h`; zero by default.
-
-    Returns:
-        The `Quadratic` with the same values.
-
-    Example:
-        >>> float(jn.problems.ising([[0, 1], [1, 0]]).value([0, 0]))
-        -1.0
-    """
-    matrix = _square_matrix("couplings", couplings)
-    constant, matrix = _split_diagonal((matrix + matrix.T) / 2)
-    fields = _vector("fields", fields, matrix.shape[0], matrix.dtype)
-    sums = matrix.sum(axis=1)
-    offset = fields.sum() - (sums.sum() + constant.sum()) / 2
-    return Quadratic(4 * matrix, 2 * (fields - sums), offset)
-
-
-def max_cut(
-    edges: ArrayLike, weights: ArrayLike | None = None, *, nodes: int | None = None
-) -> Quadratic:
-    """Split a graph's nodes to cut the most weight. A cut's value is minus its weight.
-
-    Args:
-        edges: One pair of nodes to a row, numbered from 0. Repeated edges add up.
-        weights: The weight of each edge; 1 by default.
-        nodes: The number of nodes; by default, one more than the largest named.
-
-    Returns:
-        A sparse `Quadratic`, whose bits are the nodes' sides.
-
-    Example:
-        >>> float(jn.problems.max_cut([(0, 1), (1, 2)]).value([0, 1, 0]))
-        -2.0
-    """
-    if is_traced(edges):
-        raise ValueError("edges fix the problem's shape, so only weights can be traced.")
-    edges = np.zeros((0, 2)) if np.size(edges) == 0 else np.asarray(unmasked(edges))
-    if edges.ndim != 2 or edges.shape[1] != 2 or np.any(edges % 1 != 0) or np.any(edges < 0):
-        raise ValueError(
-            f"edges must hold a pair of node numbers (0, 1, ...) in each row; it has shape "
-            f"{edges.shape}. Pass weights as the second argument."
-        )
-    named = int(edges.max(initial=0)) + 1
-    nodes = named if nodes is None else require_count("nodes", nodes, named)
-    # A search keeps a few numbers for each node in each of its runs.
-    require_memory(f"A graph of {nodes:,} nodes", 512 * nodes, "number the nodes 0, 1, 2, ...")
-    weights = np.ones(len(edges)) if weights is None else _vector("weights", weights, len(edges))
-    crossing = edges[:, 0] != edges[:, 1]  # a loop is never cut
-    ends = edges[crossing].astype(np.int32)
-    rows, columns = ends.T.ravel(), ends[:, ::-1].T.ravel()
-    both_ways = weights[np.tile(np.flatnonzero(crossing), 2)]
-    if is_traced(weights):
-        degrees: Any = jax.ops.segment_sum(both_ways, rows, nodes)
-    else:
-        degrees = np.bincount(rows, both_ways, nodes).astype(weights.dtype)
-    return Quadratic(SparseMatrix(rows, columns, -2 * both_ways, nodes), degrees)
 
 
 def _fineness(weights: np.ndarray, bias: np.ndarray) -> tuple[bool, bool]:
@@ -227,7 +202,17 @@ def _energy_of_rows(problem: Quadratic, x: Array) -> Array:
     return problem.energy(jnp.moveaxis(x, -1, 0).astype(problem.dtype))
 
 
-def _square_matrix(name: str, matrix: Matrix) -> Matrix:
+def square_matrix(name: str, matrix: Matrix) -> Matrix:
+    """A checked matrix, dense or `scipy.sparse`."""
+    if hasattr(matrix, "nse"):  # one of JAX's sparse arrays
+        entries = matrix.to_bcoo() if hasattr(matrix, "indptr") else matrix
+        if is_traced(entries) or entries.n_batch or entries.n_dense or entries.ndim != 2:
+            matrix = entries.todense()
+        else:
+            where = np.asarray(entries.indices)
+            used = np.all(where < entries.shape, axis=1)  # padding lies beyond the shape
+            values = np.asarray(as_real(entries.data))[used]
+            matrix = scipy.sparse.coo_array((values, tuple(where[used].T)), entries.shape)
     if scipy.sparse.issparse(matrix):
         matrix = scipy.sparse.csr_array(matrix)
         matrix = matrix.astype(as_real(matrix.data).dtype)
@@ -240,9 +225,10 @@ def _square_matrix(name: str, matrix: Matrix) -> Matrix:
     return matrix
 
 
-def _vector(
+def checked_vector(
     name: str, vector: ArrayLike | None, size: int, dtype: DTypeLike | None = None
 ) -> Array:
+    """So many finite numbers; zeros for `None`."""
     vector = np.zeros(size) if vector is None else as_real(vector)
     if vector.shape != (size,):
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
@@ -250,8 +236,3 @@ def _vector(
     return vector if dtype is None or is_traced(vector) else vector.astype(dtype)  # type: ignore[return-value]
 
 
-def _split_diagonal(matrix: Matrix) -> tuple[Array, Matrix]:
-    diagonal = matrix.diagonal()
-    if scipy.sparse.issparse(matrix):
-        return diagonal, matrix - scipy.sparse.diags_array(diagonal)
-    return diagonal, matrix - (jnp if is_traced(matrix) else np).diag(diagonal)

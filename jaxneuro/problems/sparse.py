@@ -93,6 +93,14 @@ class SparseMatrix(eqx.Module):
         parts = [self.head.values.ravel(), self.overflow.values.ravel()]
         return (jnp if is_traced(parts) else np).concatenate(parts)
 
+    def triples(self) -> tuple[Array, Array, Array]:
+        """The row, the column and the value of each of `entries`."""
+        owners = jnp.arange(self.size, dtype=jnp.int32), self.overflow_rows
+        tables = self.head, self.overflow
+        rows = [jnp.tile(own, len(x.columns)) for own, x in zip(owners, tables, strict=True)]
+        columns = jnp.concatenate([jnp.ravel(x.columns) for x in tables])
+        return jnp.concatenate(rows), columns, jnp.asarray(self.entries())
+
     def diagonal(self) -> Float[Array, " size"]:
         def own(slots: _Slots, rows: Array) -> Array:
             return jnp.where(slots.columns == rows[None], slots.values, 0).sum(axis=0)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import select
+from jaxneuro.core.arrays import Scalar, select
 from jaxneuro.core.control_flow import each, scan, while_loop
 from jaxneuro.core.draws import fast_key, portable, uniform
 from jaxneuro.core.driver import run_steps
@@ -39,11 +39,12 @@ def improve_tours(
     tours: Int[Array, "runs cities"],
     kicks: int,
     keys: PRNGKeyArray,
+    target: Scalar | None,
 ) -> tuple[Int[Array, "runs cities"], Int[Array, " runs"]]:
     """The best tour that each search finds, and the kicks that it took. The first is no kick."""
     n, size = metric.cities, min(_KICKS_TO_A_ROUND, kicks)
     near = Neighbourhood(metric, metric.nearest(min(NEIGHBOURS, n - 1)), jnp.asarray(symmetric))
-    search = _Search(near, size, kicks // size)
+    search = _Search(near, size, kicks // size, target)
 
     def improve(tour: Tour, key: PRNGKeyArray) -> tuple[Tour, Index]:
         positions = jnp.zeros_like(tour).at[tour].set(jnp.arange(n, dtype=jnp.int32))
@@ -74,11 +75,12 @@ class _State(NamedTuple):
 
 
 class _Search(System):
-    """A step is a round of kicks. It stops when half of its rounds in a row have found nothing."""
+    """A step is a round of kicks. Without a target, it stops after an idle half of its rounds."""
 
     near: Neighbourhood
     kicks: int
     rounds: int
+    target: Scalar | None
     costly_step = True
 
     def step(self, state: _State, step_number: StepNumber, key: PRNGKeyArray) -> _State:
@@ -103,7 +105,9 @@ class _Search(System):
         return jax.vmap(self.near.metric.between)(cities, following).sum()
 
     def done(self, state: _State) -> Bool[Array, ""]:
-        return 2 * state.idle >= self.rounds
+        if self.target is None:
+            return 2 * state.idle >= self.rounds
+        return state.shortest <= jnp.asarray(self.target, state.shortest.dtype)
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return jnp.asarray(False)

@@ -12,8 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from jaxneuro.core.arrays import ArrayLike, cast, float_dtype, is_traced
+from jaxneuro.core.arrays import ArrayLike, Scalar, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_memory
+from jaxneuro.problems.labels import Labels
 from jaxneuro.problems.metrics import ROUNDINGS, Euclidean, Metric
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if
 from jaxneuro.problems.tour_search import NEIGHBOURS, improve_tours
@@ -43,18 +44,15 @@ class Tour(Problem):
 
         An order that is no tour is refused or, if it is traced, given an infinite length.
         """
-        order = tour if isinstance(tour, jax.Array) else np.asarray(tour)
-        if order.shape[-1:] != (self.cities,) or not jnp.issubdtype(order.dtype, jnp.integer):
-            raise ValueError(
-                f"tour must hold {self.cities} integers, not {order.dtype} of shape {order.shape}: "
-                "list each city once, without returning to the first."
-            )
-        if not is_traced(order) and np.any(np.sort(order) != np.arange(self.cities)):
-            raise ValueError(
-                f"tour must name each city from 0 to {self.cities - 1} exactly once. "
-                "If yours are numbered from 1, subtract 1."
-            )
-        return self.value(order)
+        return self.value(as_order("tour", tour, self.cities))
+
+    def as_start(self, x0: ArrayLike) -> Array:
+        return as_order("x0", x0, self.cities)
+
+    def by_label(self, x: ArrayLike) -> list:
+        """The cities' names, in the order of the tour."""
+        labels = getattr(self, "labels", None)
+        return [labels.names[city] if labels else city for city in np.asarray(x).tolist()]
 
     def polish_steps(self, requested: bool) -> int:
         return min(max(self.cities**2 // 16, 64), 8 * self.cities + 64, _MOST_KICKS)
@@ -63,15 +61,15 @@ class Tour(Problem):
         """Return the best tour from so many random kicks, each followed by 3-opt."""
         return self.polish(x[None], steps, key[None]).x[0]
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
-        xs, taken = self._improved(xs, steps, keys)
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None) -> Polished:
+        xs, taken = self._improved(xs, steps, keys, target)
         return Polished(xs, self.value(xs), taken)
 
-    def _improved(self, orders: Array, steps: int, keys: PRNGKeyArray) -> tuple[Array, Array]:
+    def _improved(self, orders: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None) -> tuple[Array, Array]:
         if orders.shape[1] < 3:
             return orders, jnp.zeros(len(orders), jnp.int32)
         metric, symmetric = self.metric()
-        return improve_tours(lax.stop_gradient(metric), symmetric, orders, steps, keys)
+        return improve_tours(lax.stop_gradient(metric), symmetric, orders, steps, keys, target)
 
 
 class Cities(Tour):
@@ -88,6 +86,7 @@ class Cities(Tour):
     places: Euclidean = eqx.field(repr=False)  # the distinct ones
     site: Int[Array, " cities"] = eqx.field(repr=False)  # each city's place
     needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
+    labels: Labels | None = eqx.field(default=None, static=True, repr=False)
 
     def __init__(self, coordinates: Array, rounding: str | None = None) -> None:
         points = np.asarray(coordinates)
@@ -124,14 +123,14 @@ class Cities(Tour):
     def metric(self) -> tuple[Metric, bool]:
         return cast(self.places, self.dtype), True
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None) -> Polished:
         site, count = jnp.asarray(self.site), self.places.cities
         times = jnp.arange(self.cities, dtype=jnp.int32)
 
         def places_in_order(tour: Array) -> Array:
             return jnp.argsort(jax.ops.segment_min(times, site[tour], count)).astype(jnp.int32)
 
-        orders, taken = self._improved(jax.vmap(places_in_order)(xs), steps, keys)
+        orders, taken = self._improved(jax.vmap(places_in_order)(xs), steps, keys, target)
         xs = jnp.argsort(jnp.argsort(orders)[:, site]).astype(jnp.int32)
         return Polished(xs, self.value(xs), taken)
 
@@ -145,6 +144,22 @@ def _length(places: Euclidean, site: Array, tour: Array) -> Array:
     points = places.points[site[tour]]
     edges = places.of(points - jnp.roll(points, -1, axis=-2))
     return total_if_a_tour(tour, edges)
+
+
+def as_order(name: str, order: ArrayLike, count: int) -> Array:
+    """A permutation, or one along the last axis of each row."""
+    order = order if isinstance(order, jax.Array) else np.asarray(order)
+    if order.shape[-1:] != (count,) or not jnp.issubdtype(order.dtype, jnp.integer):
+        raise ValueError(
+            f"{name} must hold {count} integers, not {order.dtype} of shape {order.shape}: "
+            "list each city once, without returning to the first."
+        )
+    if not is_traced(order) and np.any(np.sort(order) != np.arange(count)):
+        raise ValueError(
+            f"{name} must name each city from 0 to {count - 1} exactly once. "
+            "If yours are numbered from 1, subtract 1."
+        )
+    return order.astype(np.int32)  # type: ignore[return-value]
 
 
 def total_if_a_tour(order: Int[Array, "*tours cities"], edges: Array) -> Float[Array, "*tours"]:

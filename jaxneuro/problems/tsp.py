@@ -1,6 +1,7 @@
 """The travelling salesman problem and its Hopfield energy."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -23,6 +24,8 @@ from jaxneuro.core.checks import require_finite, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import matmul, safe_sqrt
 from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
+from jaxneuro.problems.assignments import strongest_matching
+from jaxneuro.problems.labels import Labels, edges_of, is_labelled
 from jaxneuro.problems.metrics import Metric, Table
 from jaxneuro.problems.problem import in_float64_if, outgrows_float32
 from jaxneuro.problems.tours import (
@@ -59,7 +62,8 @@ class TSP(Tour):
 
     Args:
         distances: `distances[x, y]` from city `x` to city `y`. The diagonal is ignored.
-            A forbidden edge has the length `inf`, or any other far beyond the rest.
+            A forbidden edge has the length `inf`, or any other far beyond the rest. It may be a
+            networkx graph or a dict by pairs of labels, whose missing edges are forbidden.
         A: The penalty on a city that is not visited exactly once.
         B: The penalty on a position that does not hold exactly one city.
         D: The weight of the length. By default it gives the mean distance the weight that it has
@@ -80,6 +84,7 @@ class TSP(Tour):
     needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     symmetric: bool | None = eqx.field(static=True, repr=False)  # `None` if it was traced
+    labels: Labels | None = eqx.field(static=True, repr=False)
     takes_lanes: ClassVar[bool] = True
 
     def __init__(
@@ -91,6 +96,9 @@ class TSP(Tour):
         D: Scalar | None = None,
         coordinates: ArrayLike | None = None,
     ) -> None:
+        self.labels = None
+        if is_labelled(distances):
+            distances, self.labels = _of_a_graph(distances)
         distances = as_real(distances)
         if distances.ndim != 2 or distances.shape[0] != distances.shape[1] or not distances.size:
             raise ValueError(
@@ -121,7 +129,7 @@ class TSP(Tour):
         """Cities at these points, one to a row, with Euclidean distances.
 
         Args:
-            coordinates: A row for each city.
+            coordinates: A row for each city, or a dict of them by name.
             penalties: `A`, `B` and `D`.
 
         Returns:
@@ -131,6 +139,9 @@ class TSP(Tour):
             >>> float(jn.problems.TSP.from_coordinates([[0, 0], [3, 0], [3, 4]]).length([0, 1, 2]))
             12.0
         """
+        if isinstance(coordinates, Mapping):
+            unnamed = cls.from_coordinates(list(coordinates.values()), **penalties)
+            return unnamed.with_labels(Labels(tuple(coordinates)))
         points = _as_points(coordinates)
         if len(points) > MOST_IN_A_MATRIX and not (penalties or is_traced(points)):
             return Cities(points)
@@ -209,15 +220,7 @@ class TSP(Tour):
 
     def repair(self, v: Array) -> Int[Array, " cities"]:
         """Fill the positions, the most decided first, each with its strongest unused city."""
-        v = jnp.nan_to_num(v)
-
-        def place(unused: Array, position: Array) -> tuple[Array, Array]:
-            city = jnp.where(unused, v[:, position], -jnp.inf).argmax()
-            return unused.at[city].set(False), city.astype(jnp.int32)
-
-        positions = jnp.argsort(-v.max(axis=0))
-        _, chosen = scan(place, jnp.ones(self.cities, bool), positions)
-        return jnp.zeros_like(chosen).at[positions].set(chosen)
+        return strongest_matching(v.T)
 
     def self_weights(self) -> Float[Array, ""]:
         return -jnp.add(self.A, self.B)
@@ -250,6 +253,21 @@ def ten_cities(*, A: Scalar = 1.0, B: Scalar = 1.0, D: Scalar = 1.0) -> TSP:
         10
     """
     return TSP.from_coordinates(_TEN_CITIES, A=A, B=B, D=D)  # type: ignore[return-value]
+
+
+def _of_a_graph(graph: Any) -> tuple[np.ndarray, Labels]:
+    """An edge counts both ways, unless the graph is directed or a dict gives the other way too."""
+    edges = edges_of(graph)
+    require_matrix_fits(len(edges.names))
+    distances = np.full(2 * (len(edges.names),), np.inf)
+    np.minimum.at(distances, tuple(edges.ends.T), edges.weights)
+    if isinstance(graph, Mapping):
+        given = np.zeros(distances.shape, bool)
+        given[tuple(edges.ends.T)] = True
+        distances = np.where(given, distances, distances.T)
+    elif not graph.is_directed():
+        distances = np.minimum(distances, distances.T)
+    return distances, Labels(edges.names)
 
 
 def _as_points(coordinates: ArrayLike) -> Array:

@@ -182,6 +182,7 @@ def _judged(z: Table, found: Embedding, models: list[_Model], dt: float) -> Expo
     rate = _middle_slope(ahead, curve, found.dimension * found.delay)
     if np.isnan(rate):
         ok = best.error < 0.5 and abs(value) * found.delay < 0.05 and curve.max() < -0.4
+        ok &= 50 * found.delay < len(z)  # a slow wander has no time to diverge
         error = max(error, abs(value))
     else:
         nonlinear = best.error < min(0.8 * min(model.linear_error for model in models), 0.5)
