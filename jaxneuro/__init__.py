@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from jaxneuro import control, flows, fuzzy, hopfield, maps, problems, rbf, series, swarm
+from jaxneuro import control, flows, fuzzy, hopfield, layers, maps, problems, rbf, series, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run
 from jaxneuro.core.events import Crossings, Event
@@ -32,6 +32,7 @@ __all__ = [
     "flows",
     "fuzzy",
     "hopfield",
+    "layers",
     "load",
     "maps",
     "minimize",

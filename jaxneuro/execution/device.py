@@ -3,10 +3,17 @@
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import jax
+import numpy as np
+from jaxtyping import PyTree
 
 from jaxneuro.core.machine import usable_cores
+from jaxneuro.core.tracing import is_plain_call
+
+Outcome = TypeVar("Outcome")
 
 _CPU_OPTIONS: dict = {
     "xla_backend_optimization_level": 1,  # LLVM's higher levels take longer, and gain us nothing
@@ -64,4 +71,28 @@ ACCELERATOR = Device(False, 2**28, 2**28, 2**28, 32, 5e-7, 1e-12, 1e-13)
 
 def current_device() -> Device:
     """The description of JAX's default device."""
-    return CPU if jax.default_backend() == "cpu" else ACCELERATOR
+    chosen = jax.default_device.value or jax.default_backend()
+    return CPU if getattr(chosen, "platform", chosen) == "cpu" else ACCELERATOR
+
+
+def on_the_host(compute: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
+    """`compute(*arguments)` on the CPU, if this is a plain call.
+
+    A GPU takes microseconds for each turn of a sequential loop, where a CPU takes nanoseconds.
+    """
+    if current_device().is_cpu or not is_plain_call():
+        return compute(*arguments)
+
+    def moved(tree: PyTree) -> PyTree:
+        def move(x: jax.Array) -> jax.Array:
+            if jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
+                return jax.random.wrap_key_data(
+                    move(jax.random.key_data(x)), impl=jax.random.key_impl(x)
+                )
+            return jax.device_put(np.asarray(x))  # which commits it to no device
+
+        return jax.tree.map(lambda x: move(x) if isinstance(x, jax.Array) else x, tree)
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        outcome = compute(*moved(arguments))
+    return moved(outcome)

@@ -8,24 +8,28 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import Scalar, cast, parameter, trailing
+from jaxneuro.core.arrays import Scalar, parameter, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
-from jaxneuro.core.control_flow import scan, times
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import normal
-from jaxneuro.core.numerics import argmin, matmul
+from jaxneuro.core.numerics import argmin
 from jaxneuro.hopfield.activations import Activation, Sigmoid
+from jaxneuro.hopfield.annealing import Annealing, softassign
+from jaxneuro.hopfield.constrained import ConstrainedField
+from jaxneuro.hopfield.matching import MatchingField
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
-from jaxneuro.problems import TSP, Method, Problem, Quadratic
+from jaxneuro.problems import TSP, Assignment, Constrained, Method, Problem, Quadratic
 from jaxneuro.problems.kinds import is_of_kind
 
-_NORMALISATIONS = 8  # of rows and columns, to a step
 _LOOP_PENALTY = 0.3, 4.0  # first and last
 _SELF_AMPLIFICATION = 0.6
 _JITTER = 0.02  # breaks ties, and sets the runs apart
 _RESTARTS: dict[type, Callable] = {
     TSP: lambda tour: 4 if tour.cities <= 300 else 2,
     Quadratic: lambda _: 16,
+    Constrained: lambda _: 16,
+    Assignment: lambda _: 8,
 }
 
 
@@ -35,14 +39,15 @@ class MeanField(Method):
     For a tour, `V[x, y]` is the probability that city `y` follows city `x`, normalised over rows
     and columns (softassign). An edge is penalised by the chance that following it leads back to
     its start without passing city 0, which keeps loops from closing early. For a quadratic
-    problem, `v = activation(force / temperature)`.
+    problem, `v = activation(force / temperature)`. Constraints shift each group's forces until
+    its sum is right, and price the other rows. An assignment is a softassign of its own forces.
 
     After Peterson and Söderberg (1989), with the softassign of Gold and Rangarajan (1996).
 
     Args:
         hot: The first temperature.
         cold: The last.
-        activation: For a quadratic problem; a tour's normalisation leaves no room for one.
+        activation: For bits; softassign leaves no room for one.
 
     Example:
         >>> path = jn.problems.max_cut([(0, 1), (1, 2)])
@@ -60,7 +65,15 @@ class MeanField(Method):
         require_positive("cold", self.cold)
 
     def system(self, problem: Problem, steps: int | None = None) -> Network:
-        field: PyTree = self.choose(problem, {TSP: EdgeField.on, Quadratic: BitField.on})
+        field: PyTree = self.choose(
+            problem,
+            {
+                TSP: EdgeField.on,
+                Quadratic: BitField.on,
+                Constrained: ConstrainedField.on,
+                Assignment: MatchingField.on,
+            },
+        )
         return field(problem, self, max(self.default_steps(problem) if steps is None else steps, 1))
 
     def default_steps(self, problem: Problem) -> int:
@@ -70,16 +83,7 @@ class MeanField(Method):
         return self.choose(problem, _RESTARTS)(problem)
 
     def before_polish(self, problem: Problem) -> tuple[int, int]:
-        return (30, 2) if is_of_kind(problem, TSP) else super().before_polish(problem)
-
-
-class _Annealing(Network):
-    method: MeanField
-    steps: int = eqx.field(static=True)
-
-    def temperature(self, time: Array) -> Array:
-        hot, cold = cast((self.method.hot, self.method.cold), time.dtype)
-        return hot * (cold / hot) ** jnp.minimum(time, 1)
+        return 30 if is_of_kind(problem, TSP) else 200, 2
 
 
 class Bits(NamedTuple):
@@ -89,7 +93,7 @@ class Bits(NamedTuple):
     time: Float[Array, ""]
 
 
-class BitField(_Annealing):
+class BitField(Annealing):
     """`MeanField` on a quadratic problem."""
 
     spins: Spins
@@ -129,7 +133,7 @@ class Edges(NamedTuple):
     jitter: Float[Array, "cities cities"]
 
 
-class EdgeField(_Annealing):
+class EdgeField(Annealing):
     """`MeanField` on a tour. Its outputs are edges, and its energy is their expected length."""
 
     costs: Float[Array, "cities cities"]
@@ -163,14 +167,8 @@ class EdgeField(_Annealing):
         u += jnp.minimum(2 * (temperature / penalty) ** 0.7, 1) * (force - u)
 
         logits = jnp.where(self._allowed(), (u + prices[None]) / temperature, -jnp.inf)
-        weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=1, keepdims=True)))
-
-        def normalise(columns: Array) -> Array:
-            return 1 / (matmul(1 / matmul(weights, columns), weights) + 1e-4)
-
-        columns = times(_NORMALISATIONS, normalise, jnp.ones_like(prices))
-        v = weights * columns[None] / matmul(weights, columns)[:, None]
-        prices += temperature * jnp.log(columns)
+        v, scales = softassign(logits)
+        prices += temperature * scales
         return Edges(u, v, prices - prices.mean(), time + 1 / self.steps, jitter)
 
     def output(self, state: Edges) -> Array:

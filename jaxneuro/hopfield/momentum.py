@@ -19,6 +19,7 @@ from jaxneuro.problems.sparse import SparseMatrix
 _LONGEST_STEP = 1.1
 _STIFFEST = 1.6  # dt × the fastest frequency; a linear network would turn unstable at 2
 _STEEPEST = 30.0
+_MOST_LOPSIDED = 8.0  # as in a dense cut
 _LARGE = 20_000  # variables
 
 
@@ -66,6 +67,9 @@ class Momentum(Method[Quadratic]):
         # Two cores then have 32 runs each, which vectorise better than 16.
         return 64 if problem.neurons[0] <= _LARGE else 32
 
+    def before_polish(self, problem: Quadratic) -> tuple[int, int]:
+        return min(self.default_steps(problem), 200), 2
+
 
 class Motion(NamedTuple):
     """Positions, velocities, how much of the run has passed, and the ramp's steepness."""
@@ -100,6 +104,8 @@ class MomentumNetwork(Network):
         stable = jnp.minimum(
             _LONGEST_STEP, _STIFFEST / jnp.sqrt(1 + strength * slope * self.spins.repulsion)
         )
+        # A penalty's mode is so stiff that even a stable step leaves it swinging through the walls.
+        stable *= jnp.clip(_MOST_LOPSIDED / self._lopsidedness, 0.4, 1)
         dt = stable if self.method.dt is None else jnp.asarray(self.method.dt, x.dtype)
         y = y + dt * (strength * self.spins.force(self.output(state)) - (1 - time) * x)
         x = x + dt * y

@@ -57,7 +57,8 @@ def _measured(problem: Quadratic) -> tuple[Array, Array, Array, Array]:
 
     def extreme(sign: Array) -> Array:
         shifted = _spectral_radius(lambda x: radius * x + sign * coupled(x), ones)
-        return jnp.maximum(shifted - radius, 0.1)
+        # Beside a penalty's one stiff mode, the weak attraction of the others must still show.
+        return jnp.maximum(shifted - radius, jnp.where(radius > 0.5, 0.004, 0.1).astype(ones.dtype))
 
     radius = _spectral_radius(coupled, ones)
     attraction, repulsion = lax.map(extreme, jnp.array([1, -1], ones.dtype))

@@ -2,8 +2,9 @@
 
 from jaxneuro.hopfield import MeanField, Momentum
 from jaxneuro.optimize.curve import Curve
-from jaxneuro.problems import TSP, Box, Cities, Quadratic
+from jaxneuro.problems import TSP, Assignment, Box, Cities, Constrained, Quadratic
 from jaxneuro.problems.problem import USUAL_METHODS
-from jaxneuro.swarm import CMA
+from jaxneuro.swarm import Hybrid
 
-USUAL_METHODS.update({Box: CMA, Cities: Curve, TSP: MeanField, Quadratic: Momentum})
+USUAL_METHODS.update({Box: Hybrid, Cities: Curve, Quadratic: Momentum})
+USUAL_METHODS.update(dict.fromkeys([TSP, Constrained, Assignment], MeanField))

@@ -1,16 +1,22 @@
 """The best answer that a method can find."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray, PyTree
 
-from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.draws import batchable
-from jaxneuro.execution import run_batch, run_compiled, run_in_precision
-from jaxneuro.optimize.runs import Runs, Solution, best_of, total, with_optimum
-from jaxneuro.optimize.trials import RunsJob, in_their_precision, require_method, require_problem
-from jaxneuro.problems import Method, Problem
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
+from jaxneuro.core.checks import require_key, require_scalars
+from jaxneuro.core.result import Status, status_where
+from jaxneuro.optimize.black_box import search_a_box
+from jaxneuro.optimize.goals import Given, Goal
+from jaxneuro.optimize.runs import Solution
+from jaxneuro.optimize.searching import Effort, search
+from jaxneuro.optimize.trials import require_method, require_problem
+from jaxneuro.optimize.watching import Progress, watching
+from jaxneuro.problems import Box, Method, Problem, Route
+from jaxneuro.problems.kinds import is_of_kind
 
 
 def minimize(
@@ -18,23 +24,40 @@ def minimize(
     method: Method | None = None,
     *,
     key: PRNGKeyArray,
+    x0: PyTree = None,
+    scale: ArrayLike | None = None,
+    target: Scalar | None = None,
     steps: int | None = None,
     restarts: int | None = None,
     max_evaluations: int | None = None,
+    until_converged: bool | None = None,
+    time_limit: float | None = None,
+    callback: Callable[[Progress], bool | None] | None = None,
     polish: bool | int | None = None,
     history: bool = False,
     progress: bool = False,
 ) -> Solution:
     """Return the best of several runs of a method.
 
+    In a box, a swarm's `x` has the derivative of the minimum's position, by the implicit function
+    theorem. For every problem, `value` has the objective's derivative at `x`.
+
     Args:
         problem: What to minimise.
-        method: The solver, such as `PSO()`. By default it is the problem's own: `swarm.CMA` in a
-            box, `hopfield.MeanField` for a tour, and `hopfield.Momentum` for a quadratic problem.
+        method: The solver, such as `PSO()`. By default it is `swarm.Hybrid` in a box,
+            `hopfield.Momentum` for a quadratic problem, and `hopfield.MeanField` for the others.
         key: The source of all randomness.
+        x0: A solution to improve on; the answer is never worse. In a box it may be a pytree, whose
+            real arrays are searched. Elsewhere, without a `method`, only the polish runs.
+        scale: In a box, how far from `x0` to look first: one number, or one for each coordinate.
+        target: Stop at a value this low. Until then, a search does not give up early.
         steps: Steps to a run; by default, the method's choice or all that the budget allows.
         restarts: Independent runs. With `steps` the same, more are never worse.
         max_evaluations: The most evaluations of the objective, over all runs and the polish.
+        until_converged: In a box, stop once the swarm has converged. By default it does, unless
+            `steps`, `max_evaluations` or `target` is given.
+        time_limit: In a box, seconds after which to stop, compiling included. For plain calls.
+        callback: Likewise; it gets a `Progress` after each step, and returns true to stop.
         polish: Finish each run with a local search, of so many steps if it is a number. It is
             on by default, except in a box, where it needs a gradient. Up to 22 bits, the
             polish tries every solution, so the answer is exact.
@@ -51,42 +74,35 @@ def minimize(
     """
     require_key(key)
     require_problem(problem)
-    method = problem.default_method() if method is None else method
-    require_method(method)
-    usual, is_open = problem.polish_steps(bool(polish)), polish is None or polish is True
-    enumerates = is_open and max_evaluations is None and problem.solutions_to_try
-    polishing = 0 if enumerates else require_count("polish", usual if is_open else polish)
-    usual_steps, usual_restarts = method.default_steps(problem), method.default_restarts(problem)
-    if polishing and is_open:
-        usual_steps, usual_restarts = method.before_polish(problem)
-    restarts = require_count("restarts", usual_restarts if restarts is None else restarts, 1)
-    if max_evaluations is not None:
-        share = require_count("max_evaluations", max_evaluations) // restarts
-        polishing = min(polishing, share // 4)
-        per_step, last = method.evaluations(problem)
-        affordable = (share - polishing - last) // per_step
-        if affordable < 1:
-            raise ValueError(
-                f"max_evaluations is {max_evaluations}, too few for {restarts} run(s) at "
-                f"{per_step} a step: raise it, or use fewer restarts or particles."
+    if method is not None:
+        require_method(method)
+    require_scalars(target=target, time_limit=time_limit)
+    target = None if target is None else as_parameter(target)
+    effort = Effort(steps, restarts, max_evaluations, polish, history, progress)
+    if is_of_kind(problem, Box):
+        if until_converged is None:
+            until_converged = steps is None and max_evaluations is None and target is None
+        with watching(time_limit, callback) as watcher:
+            goal = Goal(None, target, until_converged, watcher)
+            return search_a_box(
+                problem, method or problem.default_method(), key, x0, scale, goal, effort
             )
-        steps = affordable if steps is None else min(steps, affordable)
-    steps = require_count("steps", usual_steps if steps is None else steps)
+    if any(x is not None for x in (scale, until_converged, time_limit, callback)):
+        raise ValueError(
+            "scale, until_converged, time_limit and callback are for a Box: use polish= or target=."
+        )
+    start = None if x0 is None else problem.as_start(x0)
+    if not is_of_kind(problem, Route):
+        return search(problem, _method(problem, method, start), key, Goal(start, target), effort)
+    goal = Goal(start, None if target is None else target + problem.surcharge)
+    found = search(problem.tour, _method(problem.tour, method, start), key, goal, effort)
+    x = problem.opened(jnp.asarray(found.x))
+    value, before = problem.value(x), found.unpolished - found.value
+    status = jnp.maximum(found.status, status_where(value < jnp.inf, Status.UNCONVERGED))
+    return dataclasses.replace(
+        found, x=x, value=value, unpolished=value + before.astype(value.dtype), status=status
+    )
 
-    def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
-        job = RunsJob(Runs(problem, method, batchable(key), steps, history), polishing)
-        found, rough = run_batch(job, restarts, progress=progress, remedy="ask for fewer restarts")
-        return run_compiled(with_optimum, problem, found) if enumerates else found, rough
 
-    found, rough = in_their_precision(all_runs, problem, method)
-    if problem.needs_float64:
-        exact = {"value": problem.value(found.x), "unpolished": problem.value(rough)}
-        found = dataclasses.replace(found, **exact)
-    if problem.needs_float64 or method.works_in_float64(problem):
-        return run_in_precision(run_compiled, best_of, found)
-    best = run_compiled(best_of, found)
-    if max_evaluations is not None or not problem.drowns(best.value):
-        return best
-    again = run_in_precision(lambda *x: run_compiled(best_of, all_runs(*x)[0]), problem, method)
-    count = total(jnp.stack([best.evaluations, again.evaluations]))
-    return dataclasses.replace(again, evaluations=count)
+def _method(problem: Problem, method: Method | None, start: PyTree) -> Method:
+    return method or (problem.default_method() if start is None else Given(start))

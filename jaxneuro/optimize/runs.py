@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +17,7 @@ from jaxneuro.core.isolation import isolated_batch
 from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.system import System
+from jaxneuro.optimize.goals import Goal
 from jaxneuro.problems import Method, Problem, Search
 
 FEWEST_LANES = 8
@@ -48,8 +50,8 @@ class Solution(Result):
     """The outcome of `minimize`.
 
     Attributes:
-        x: The best solution found. For a tour it names each city once; if it cannot avoid an
-            infinite edge, `ok` is false.
+        x: The best solution found. It has the form of `x0`. If it breaks a constraint, or is a
+            tour with an infinite edge, `ok` is false.
         value: Its objective.
         unpolished: The best value that the method reached by itself, before any polish.
         repaired: Whether the winning run's own output was no solution, and had to be made one.
@@ -75,6 +77,7 @@ class Runs(Module):
     key: PRNGKeyArray
     steps: int
     history: bool
+    goal: Goal = eqx.field(default_factory=Goal)
 
     @property
     def search(self) -> Search:
@@ -90,10 +93,16 @@ class Runs(Module):
         runs, problem = self.trials(indices), cast(self.problem, self.problem.dtype)
         rough, unpolished = jax.vmap(self.search.repair)(runs.state)
         x, value, count = rough, unpolished, runs.evaluations
+        if (start := self.goal.start) is not None:
+            given = jnp.broadcast_to(start.astype(x.dtype), x.shape)
+            worth = jnp.broadcast_to(problem.value(given[0]).astype(value.dtype), value.shape)
+            x, value = select(worth <= value, (given, worth), (x, value))
         if polishing:
             polish_key = fold_in(self.key, LARGEST_COUNT)  # a number that no run has
             keys = jax.vmap(fold_in, (None, 0))(polish_key, indices)
-            found, its_value, steps = problem.polish(rough, polishing, keys)
+            found, its_value, steps = problem.polish(
+                x, polishing, keys, *([] if self.goal.target is None else [self.goal.target])
+            )
             its_value, count = its_value.astype(value.dtype), total(jnp.stack([count, steps]))
             x, value = select(its_value <= value, (found, its_value), (x, value))
         status = jnp.where(runs.ok & ~(value < jnp.inf), np.int32(Status.UNCONVERGED), runs.status)
@@ -108,13 +117,19 @@ class Runs(Module):
             return search.init(start_key), step_key
 
         def finish(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, Array, PyTree, Array]:
+            if self.goal.stops_runs:
+                return self.goal.run(search, state, self.steps, key, self.history)
             run = run_steps(
                 search, state, self.steps, key=key, record=self.history and search.level
             )
             return run.state, run.status, run.trace, run.steps
 
         states, keys = jax.vmap(start)(indices)
-        if search.takes_lanes and len(indices) >= FEWEST_LANES and not self.history:
+        if (
+            search.takes_lanes
+            and len(indices) >= FEWEST_LANES
+            and not (self.history or self.goal.stops_runs)
+        ):
             lanes = jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
             lanes = run_steps(_Lanes(search), lanes, self.steps).state
             states = jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), lanes)
@@ -152,7 +167,11 @@ def with_optimum(problem: Problem, found: Solution) -> Solution:
     values = jnp.full_like(found.value, problem.value(x).astype(found.value.dtype))
     count = found.evaluations.at[0].add(problem.solutions_to_try or 0)
     return dataclasses.replace(
-        found, x=jnp.broadcast_to(x, found.x.shape), value=values, evaluations=count
+        found,
+        x=jnp.broadcast_to(x, found.x.shape),
+        value=values,
+        evaluations=count,
+        status=status_where(values < jnp.inf, Status.UNCONVERGED),
     )
 
 

@@ -75,11 +75,13 @@ def in_their_precision(
     search: Callable[[Problem, Method], Outcome], problem: Problem, method: Method
 ) -> Outcome:
     """`search(problem, method)`, in float64 if they need it."""
-    if not method.works_in_float64(problem):
-        return search(problem.for_float32(), method)
-    if is_traced(problem):
-        problem.require_digits()
-    return run_in_precision(search, problem, method)
+    problem.require_plain()
+    with problem.watched():
+        if not method.works_in_float64(problem):
+            return search(problem.unlabelled().for_float32(), method)
+        if is_traced(problem):
+            problem.require_digits()
+        return run_in_precision(search, problem.unlabelled(), method)
 
 
 def require_problem(problem: Problem) -> None:

@@ -1,7 +1,10 @@
 """What to minimise: functions in a box, tours, assignments, and quadratic energies."""
 
+from jaxneuro.problems.assignments import Assignment, assignment
 from jaxneuro.problems.box import Box
+from jaxneuro.problems.constraints import Constrained
 from jaxneuro.problems.external import external
+from jaxneuro.problems.forms import ising, max_cut, qubo
 from jaxneuro.problems.functions import (
     ackley,
     griewank,
@@ -16,9 +19,6 @@ from jaxneuro.problems.functions import (
 from jaxneuro.problems.method import Method, Search
 from jaxneuro.problems.problem import Encoding, Problem
 from jaxneuro.problems.quadratic import Quadratic
-from jaxneuro.problems.forms import ising, max_cut, qubo
-from jaxneuro.problems.assignments import Assignment, assignment
-from jaxneuro.problems.constraints import Constrained
 from jaxneuro.problems.routes import Route, route
 from jaxneuro.problems.tours import Cities
 from jaxneuro.problems.tsp import TSP, ten_cities
@@ -26,14 +26,18 @@ from jaxneuro.problems.tsplib import read_tour, read_tsplib
 
 __all__ = [
     "TSP",
-    "Box", "Assignment", "assignment", "Constrained", "Route", "route",
+    "Assignment",
+    "Box",
     "Cities",
+    "Constrained",
     "Encoding",
     "Method",
     "Problem",
     "Quadratic",
+    "Route",
     "Search",
     "ackley",
+    "assignment",
     "external",
     "griewank",
     "ising",
@@ -43,6 +47,7 @@ __all__ = [
     "read_tour",
     "read_tsplib",
     "rosenbrock",
+    "route",
     "schwefel",
     "schwefel_1_2",
     "schwefel_2_22",

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, float_dtype, is_traced
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, float_dtype
 from jaxneuro.core.checks import require_finite
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import argmin, matmul
@@ -124,4 +124,6 @@ def _cost(problem: Assignment, p: Array) -> Array:
     A, B, costs = cast((problem.A, problem.B, problem.costs), problem.dtype)
     apart = B[p[..., :, None], p[..., None, :]]
     items = jnp.broadcast_to(jnp.arange(len(A), dtype=p.dtype), p.shape)
-    return total_if_a_tour(p, jnp.sum(jnp.broadcast_to(A, apart.shape) * apart, -1) + costs[items, p])
+    return total_if_a_tour(
+        p, jnp.sum(jnp.broadcast_to(A, apart.shape) * apart, -1) + costs[items, p]
+    )

@@ -36,7 +36,9 @@ class Graph(NamedTuple):
         def spread(carry: tuple[Array, Index]) -> tuple[Array, Index]:
             fields, link = carry
             end = read(self.ends, link)
-            return write(fields, end, read(fields, end) + change * read(self.weights, link)), link + 1
+            return write(
+                fields, end, read(fields, end) + change * read(self.weights, link)
+            ), link + 1
 
         last, start = read(self.starts, i + 1), (bits.fields, read(self.starts, i))
         return Bits(signs, while_loop(lambda x: x[1] < last, spread, start)[0])

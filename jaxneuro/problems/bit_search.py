@@ -22,14 +22,13 @@ from jaxneuro.problems.sparse import SparseMatrix
 if TYPE_CHECKING:
     from jaxneuro.problems.quadratic import Quadratic
 
-import os
-P=lambda k,d: float(os.environ.get(k,d))
+
 _SMALL = 600  # bits, up to which tabu search pays, and a dense matrix is as quick as any
 _STRONGEST = 6  # links of a dense matrix that join a bit to a cluster
-_SWEEPS = int(P("SW",100))  # to a round
-_TAKEN = P("TK",0.09)  # the share of uphill flips that sets the unit of temperature
-_COLD, _QUENCH = P("COLD",0.22), 3
-_LINE = int(P("LINE",8))  # rounds
+_SWEEPS = 100  # to a round
+_TAKEN = 0.12  # the share of uphill flips that sets the unit of temperature
+_COLD, _QUENCH = 0.2, 3
+_LINE = 8  # rounds
 _LUCK = 4096  # places at which a sweep's random numbers may start
 
 
@@ -39,17 +38,23 @@ def usual_sweeps(problem: "Quadratic") -> int:
     if n <= _SMALL:
         return _SWEEPS * min(20 + 2 * n, 400)
     width = weights.width if isinstance(weights, SparseMatrix) else n // 8
-    return _SWEEPS * max(round(16_000 / (10 + width) * min(10_000 / n, 1) ** 1.5), 8)
+    return _SWEEPS * max(round(13_000 / (10 + width) * min(10_000 / n, 1) ** 1.5), 8)
 
 
 def improve_bits(
-    problem: "Quadratic", xs: Int[Array, "runs n"], sweeps: int, keys: PRNGKeyArray, target: Scalar | None
+    problem: "Quadratic",
+    xs: Int[Array, "runs n"],
+    sweeps: int,
+    keys: PRNGKeyArray,
+    target: Scalar | None,
 ) -> Polished:
     """The best solution that each search finds in so many sweeps."""
     frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(sweeps, _SWEEPS)
     rounds = sweeps // length
     patience = max(rounds // 2, 20) if problem.neurons[0] <= _SMALL else rounds
-    found, steps = _Cycling(frozen, target, rounds, length, patience, _graph(frozen)).improved(xs, keys)
+    found, steps = _Cycling(frozen, target, rounds, length, patience, _graph(frozen)).improved(
+        xs, keys
+    )
     return Polished(found, problem.value(found), steps)
 
 
@@ -68,8 +73,12 @@ class _Cycling(Rounds):
             # A line of solutions starts afresh every few rounds, and ends by merging with the best.
             age = (number + _LINE - 1) % _LINE
             is_new = (age == 0) & (number > 1)
-            found = self._annealed(own, unit * jnp.where(is_new, 4, P("H0",0.5) * 4**heat), _COLD * unit, heat_key)
-            draws = jax.random.randint(tabu_key, (self.length * max(n // int(P("TB",40)), 2),), 0, 2**30, jnp.int32)
+            found = self._annealed(
+                own, unit * jnp.where(is_new, 4, 0.5 * 4**heat), _COLD * unit, heat_key
+            )
+            draws = jax.random.randint(
+                tabu_key, (self.length * max(n // 40, 2),), 0, 2**30, jnp.int32
+            )
             tenure = jnp.minimum(4 * max(n / 24, 3) ** tenure, n / 3).astype(jnp.int32)
             found = self._bits(tabu_search(self.graph, found, draws, tenure)[:n] < 0)
 
@@ -77,12 +86,14 @@ class _Cycling(Rounds):
                 return self._bits(self._merged(other, found, cut)), None
 
             others = select(is_new, found, own), select(age == _LINE - 1, best, found)
-            x = jnp.int32(scan(merge, found, jax.tree.map(lambda *x: jnp.stack(x), *others))[0].signs[:n] < 0)
+            x = jnp.int32(
+                scan(merge, found, jax.tree.map(lambda *x: jnp.stack(x), *others))[0].signs[:n] < 0
+            )
             return x, x
         # A large problem is first cooled once, slowly, over many rounds.
-        slow, now = max(int(self.rounds * P("SLOW",0.5)), 1), number.astype(unit.dtype)
+        slow, now = max(int(self.rounds * 0.5), 1), number.astype(unit.dtype)
         falling = [unit * (1 - (1 - _COLD) * (now + i) / slow) for i in (0, 1)]
-        cycle = [unit * (P("C0",0.5) + P("C1",0.4) * heat), _COLD * unit]
+        cycle = [unit * (0.45 + 0.4 * heat), _COLD * unit]
         start, ends = select(now < slow, (own, falling), (best, cycle))
         merges = (now + 1 >= slow) | (now == 0)
         found = self._annealed(start, *ends, heat_key, merges)
@@ -99,7 +110,9 @@ class _Cycling(Rounds):
     ) -> Bits:
         luck_key, offset_key = jax.random.split(key)
         left = jnp.arange(self.length + _QUENCH, dtype=first.dtype)[::-1] - _QUENCH
-        temperatures = jnp.where((left < 0) & quench, 0, last + (first - last) * jnp.maximum(left, 0) / self.length)
+        temperatures = jnp.where(
+            (left < 0) & quench, 0, last + (first - last) * jnp.maximum(left, 0) / self.length
+        )
         luck = exponentials(luck_key, len(bits.signs) + _LUCK, first.dtype)
         offsets = jax.random.randint(offset_key, left.shape, 0, _LUCK, jnp.int32)
         return annealed(self.graph, bits, temperatures, luck, offsets)
@@ -110,7 +123,7 @@ class _Cycling(Rounds):
         fall = jnp.sum((one.signs - other.signs) * (one.fields + other.fields))
         one, other = select(fall >= 0, (other, one), (one, other))
         weights = jnp.abs(self.graph.weights)
-        cut = P("CUT",0.4) * cut * jnp.sum(weights**2) / (weights.sum() + 1e-30)
+        cut = 0.4 * cut * jnp.sum(weights**2) / (weights.sum() + 1e-30)
 
         def transcribe(bits: Bits, sign: Array) -> tuple[Bits, None]:
             marks = jnp.int32(bits.signs != sign * other.signs)

@@ -1,24 +1,46 @@
 """Functions to minimise inside a box."""
 
+import contextlib
 from collections.abc import Callable
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, is_traced
-from jaxneuro.core.checks import require_finite
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, float_dtype, is_real, is_traced
 from jaxneuro.core.control_flow import each
+from jaxneuro.core.module import Module
 from jaxneuro.core.rounding import rounding_to_float32
+from jaxneuro.core.system import needs_of
 from jaxneuro.core.tracing import advice_on_tracing
 from jaxneuro.problems.box_search import descend
+from jaxneuro.problems.constraints import as_limits, as_rows
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if
 
 _FEWEST_POINTS = 10_000  # that float32 should have along each side
 _LARGE = 4096  # a value beyond which float32 resolves less than 1e-3
+
+
+class Limit(NamedTuple):
+    """`lower ≤ measure · x ≤ upper`, or `measure(x)` for a function."""
+
+    measure: Any
+    lower: Array
+    upper: Array
+
+
+class Home(Module):
+    """What a swarm is told beside the box. Each array has an entry for each coordinate."""
+
+    start: Array | None
+    scale: Array
+    is_open: Array  # whether a bound only stands in for a missing one
+    least: Array  # the spread below which whole numbers would stop changing
+    is_noisy: bool = eqx.field(static=True)
+    is_smooth: bool = eqx.field(static=True)  # as far as is known
 
 
 class Box(Problem):
@@ -28,9 +50,11 @@ class Box(Problem):
     searched in float64, and its results are NumPy arrays.
 
     Args:
-        fn: A JAX function from one point to one number.
-        lower: The lower bound of each coordinate. One of the bounds may be a single number.
-        upper: The upper bound of each coordinate.
+        fn: A JAX function from one point to one number. If it is random, it takes a `key` too.
+        lower: The lower bound of each coordinate, or one for all. With a bound missing or
+            infinite, `minimize` needs an `x0`.
+        upper: Likewise.
+        integer: Whether each coordinate, or all, must be a whole number.
         direct: How a Hopfield network's outputs `v` become a point. By default `[0, 1]` is
             stretched over the box; if `direct`, `x = v`, as in the paper's camel run.
 
@@ -40,21 +64,27 @@ class Box(Problem):
         4.0
     """
 
-    fn: Callable[[Array], ArrayLike]
+    fn: Callable[..., ArrayLike]
     lower: Float[Array, " dim"]
     upper: Float[Array, " dim"]
+    integer: Bool[Array, " dim"] | None = eqx.field(repr=False)
+    limits: tuple["Limit", ...] = eqx.field(repr=False)
+    home: "Home | None" = eqx.field(repr=False)
+    takes_key: bool = eqx.field(static=True, repr=False)
     direct: bool = eqx.field(static=True)
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
 
     def __init__(
         self,
-        fn: Callable[[Array], ArrayLike],
-        lower: ArrayLike,
-        upper: ArrayLike,
+        fn: Callable[..., ArrayLike],
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
         *,
+        integer: ArrayLike | None = None,
         direct: bool = False,
     ) -> None:
-        lower, upper = as_real(lower), as_real(upper)
+        lower = as_real(-np.inf if lower is None else lower)
+        upper = as_real(np.inf if upper is None else upper)
         shapes = {lower.shape, upper.shape} - {()} or {(1,)}
         shape = shapes.pop()
         if shapes or len(shape) != 1 or shape == (0,):
@@ -62,16 +92,57 @@ class Box(Problem):
                 f"lower and upper have shapes {lower.shape} and {upper.shape}: "
                 "give each one bound for every coordinate."
             )
-        require_finite("lower", lower, "choose a wide but finite box")
-        require_finite("upper", upper, "choose a wide but finite box")
         traced = is_traced((lower, upper))
-        if not traced and np.any(np.asarray(lower) > np.asarray(upper)):
-            raise ValueError(f"lower ({lower}) is above upper ({upper}): swap them.")
+        if not traced and not np.all(np.asarray(lower) <= np.asarray(upper)):
+            raise ValueError(f"lower ({lower}) is above upper ({upper}), or one is NaN: swap them.")
         dtype = (lower if lower.shape == shape else upper).dtype
         xp = jnp if traced else np
         self.lower, self.upper = (xp.broadcast_to(b, shape).astype(dtype) for b in (lower, upper))  # type: ignore[assignment]
         self.fn, self.direct = fn, direct
-        self.lost_in_float32 = not traced and _too_fine(self.lower, self.upper)
+        self.integer = None if integer is None else np.asarray(integer)  # type: ignore[assignment]
+        if self.integer is not None and self.integer.dtype != bool:
+            raise ValueError(
+                "integer must be True or False for each coordinate, not a list of them."
+            )
+        self.limits, self.home, self.takes_key = (), None, _takes_key(fn)
+        self.lost_in_float32 = not traced and self.is_bounded and too_fine(self.lower, self.upper)
+
+    def subject_to(
+        self,
+        A: ArrayLike | Callable[..., ArrayLike],
+        lower: ArrayLike | None = None,
+        upper: ArrayLike | None = None,
+    ) -> Self:
+        """The same problem, with `lower ≤ A x ≤ upper`. No penalty has to be chosen.
+
+        Args:
+            A: A matrix, or a differentiable JAX function from a point to some numbers.
+            lower: For each of those, or one for all; `None` for no bound.
+            upper: Likewise.
+
+        Returns:
+            The `Box`. Its answer is feasible, or not `ok`.
+
+        Example:
+            >>> disc = jn.problems.Box(jnp.sum, [-2, -2], 2).subject_to(lambda x: x @ x, upper=2)
+            >>> round(float(jn.minimize(disc, key=key).value), 3)
+            -2.0
+        """
+        if not callable(A):
+            A = as_rows(A, lower, upper, np.shape(A)[-1] if np.ndim(A) else 1).matrix  # type: ignore[arg-type]
+        count = max(np.size(x) for x in (lower, upper))  # type: ignore[arg-type]
+        return self.changed(limits=(*self.limits, Limit(A, *as_limits(lower, upper, count))))
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every bound is finite, as far as can be seen."""
+        return all(is_traced(x) or np.isfinite(x).all() for x in (self.lower, self.upper))
+
+    def require_plain(self) -> None:
+        if not self.is_bounded:
+            raise ValueError("This Box lacks a finite bound: give minimize an x0 to start from.")
+        if self.integer is not None or self.limits:
+            raise ValueError("Only minimize takes a Box with constraints or whole numbers.")
 
     def for_float32(self) -> Self:
         """The bounds rounded inwards, so that no point strays outside by a rounding."""
@@ -95,21 +166,24 @@ class Box(Problem):
     def dtype(self) -> np.dtype:
         return float_dtype(self.lower)
 
-    def value(self, x: ArrayLike) -> Float[Array, ""]:
+    def value(self, x: PyTree, key: PRNGKeyArray | None = None) -> Float[Array, ""]:
         """Return `fn(x)` at one point."""
-        return in_float64_if(self.searched_in_float64, self._value, as_real(x))
+        if self.takes_key and key is None:
+            raise ValueError("This function is random: pass a key, and minimise it with a swarm.")
+        x = x if is_a_tree(x) else as_real(x)
+        return in_float64_if(self.searched_in_float64, self._value, x, key)
 
-    def _value(self, x: Array) -> Float[Array, ""]:
-        if x.shape != self.lower.shape:
+    def _value(self, x: PyTree, key: PRNGKeyArray | None) -> Float[Array, ""]:
+        if self.lower.size > 1 and not is_a_tree(x) and x.size != self.lower.size:
             raise ValueError(f"x has shape {x.shape}, but the box has {self.lower.shape}.")
         advice = advice_on_tracing("Box needs a JAX function: for others, use problems.external.")
         with advice, jax.numpy_dtype_promotion("standard"):  # the point's dtype is our choice
-            value = jnp.asarray(self.fn(x))
+            value = jnp.asarray(self.fn(x, key=key) if self.takes_key else self.fn(x))
         if value.size != 1:
             raise ValueError(
                 f"fn returned shape {value.shape} for one point: it must return one number."
             )
-        return value.reshape(()).astype(x.dtype)
+        return value.reshape(()).astype(next(filter(is_real, jax.tree.leaves(x))).dtype)
 
     def values(self, points: Float[Array, "points dim"]) -> Float[Array, " points"]:
         """Return `fn` at each row."""
@@ -117,7 +191,12 @@ class Box(Problem):
 
     def drowns(self, best: Array) -> bool:
         """Whether a constant part of `fn` has left float32 few digits for its rise above `best`."""
-        if is_traced(best) or best.dtype != np.float32 or not _LARGE < abs(float(best)) < np.inf:
+        if (
+            self.home
+            or is_traced(best)
+            or best.dtype != np.float32
+            or not _LARGE < abs(float(best)) < np.inf
+        ):
             return False
         shares = np.random.default_rng(0).random((8, *self.neurons))
         lower, upper = np.asarray(self.lower), np.asarray(self.upper)
@@ -131,7 +210,9 @@ class Box(Problem):
         """Return the end of a descent by projected L-BFGS."""
         return descend(self, x, steps).x
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray) -> Polished:
+    def polish(
+        self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None
+    ) -> Polished:
         return each(lambda x: descend(self, x, steps), xs)
 
     def point(self, v: Float[Array, " dim"]) -> Float[Array, " dim"]:
@@ -154,7 +235,20 @@ class Box(Problem):
         return self.point(v), jnp.isfinite(v).all()
 
 
-def _too_fine(lower: ArrayLike, upper: ArrayLike) -> bool:
+def is_a_tree(x: PyTree) -> bool:
+    """Whether this point is more than an array, or a list of numbers."""
+    if type(x) in (list, tuple):
+        return any(np.ndim(leaf) for leaf in jax.tree.leaves(x)) or any(map(is_a_tree, x))
+    return isinstance(x, dict | tuple | eqx.Module)
+
+
+def _takes_key(fn: Callable) -> bool:
+    with contextlib.suppress(ValueError, TypeError):  # a built-in may have no signature
+        return needs_of(fn).get("key", False)
+    return False
+
+
+def too_fine(lower: ArrayLike, upper: ArrayLike) -> bool:
     """Whether float32 has too few numbers along some side, or would move a fixed coordinate."""
     if not isinstance(lower, np.ndarray) or lower.dtype != np.float64:
         return False

@@ -1,6 +1,5 @@
 """Linear constraints on bits."""
 
-import dataclasses
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import equinox as eqx
@@ -10,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, trailing
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced
 from jaxneuro.core.checks import require_finite, require_memory
 from jaxneuro.core.numerics import matmul
 from jaxneuro.problems.enumeration import lowest_bits
@@ -33,7 +32,10 @@ class Rows(NamedTuple):
         sizes = jnp.abs(self.matrix).sum(axis=1)
         rounding = 2 * jnp.finfo(loads.dtype).eps * sizes
         rounding = jnp.where(jnp.all(self.matrix % 1 == 0, axis=1), 0, rounding)
-        low, high = (x.reshape(x.shape + (1,) * (loads.ndim - 1)) for x in (self.lower - rounding, self.upper + rounding))
+        low, high = (
+            x.reshape(x.shape + (1,) * (loads.ndim - 1))
+            for x in (self.lower - rounding, self.upper + rounding)
+        )
         return jnp.maximum(jnp.maximum(low - loads, loads - high), 0)
 
     @property
@@ -90,7 +92,9 @@ class Constrained(Problem):
         """Return the problem with these constraints too."""
         new = as_rows(A, lower, upper, self.neurons[0])
         xp: Any = jnp if is_traced((self.rows, new)) else np
-        return constrained(self.objective, jax.tree.map(lambda *x: xp.concatenate(x), self.rows, new))
+        return constrained(
+            self.objective, jax.tree.map(lambda *x: xp.concatenate(x), self.rows, new)
+        )
 
     def value(self, x: ArrayLike) -> Float[Array, "*solutions"]:
         """The objective at a solution, or at each along the last axis."""
@@ -117,7 +121,11 @@ class Constrained(Problem):
         """Each group's strongest bits. Other rows are left to the local search."""
         v, groups = jax.lax.stop_gradient(jnp.nan_to_num(v)), self.groups
         ranks = jnp.argsort(jnp.argsort(-groups.gathered(v, -jnp.inf)))
-        return jnp.int32(groups.scattered(ranks.astype(v.dtype) < groups.counts[:, None].astype(v.dtype), v > 0.5))
+        return jnp.int32(
+            groups.scattered(
+                ranks.astype(v.dtype) < groups.counts[:, None].astype(v.dtype), v > 0.5
+            )
+        )
 
     def as_start(self, x0: ArrayLike) -> Array:
         return self.objective.as_start(x0)
@@ -126,7 +134,7 @@ class Constrained(Problem):
         return self.objective.by_label(x)
 
     def unlabelled(self) -> "Constrained":
-        return dataclasses.replace(self, objective=self.objective.unlabelled())
+        return self.changed(objective=self.objective.unlabelled())
 
     def polish_steps(self, requested: bool) -> int:
         return usual_moves(self)
@@ -141,7 +149,9 @@ class Constrained(Problem):
         return improve_within(self, xs, steps, keys, target)
 
     def optimum(self) -> Int[Array, " n"]:
-        return lowest_bits(self.objective, self.rows) if self.solutions_to_try else super().optimum()
+        return (
+            lowest_bits(self.objective, self.rows) if self.solutions_to_try else super().optimum()
+        )
 
 
 def as_rows(A: Any, lower: ArrayLike | None, upper: ArrayLike | None, size: int) -> Rows:

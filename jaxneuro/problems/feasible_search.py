@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from jaxneuro.problems.constraints import Constrained
 
 import os
-P=lambda k,d: float(os.environ.get(k,d))
+
+P = lambda k, d: float(os.environ.get(k, d))
 _MOVES = 500  # to a round
-_RISE, _FALL = P("UP",1.06), P("DN",0.96)  # of a multiplier, as its row is broken or met
+_RISE, _FALL = P("UP", 1.06), P("DN", 0.96)  # of a multiplier, as its row is broken or met
 _WIDEST = 1e4  # of its range, either way
 
 
@@ -33,7 +34,11 @@ def usual_moves(problem: "Constrained") -> int:
 
 
 def improve_within(
-    problem: "Constrained", xs: Int[Array, "runs n"], moves: int, keys: PRNGKeyArray, target: Scalar | None
+    problem: "Constrained",
+    xs: Int[Array, "runs n"],
+    moves: int,
+    keys: PRNGKeyArray,
+    target: Scalar | None,
 ) -> Polished:
     """The best feasible solution that each search finds in so many moves."""
     frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(moves, _MOVES)
@@ -58,14 +63,20 @@ class _Oscillation(Rounds):
         return x, jnp.ones_like(self.problem.others.lower)
 
     def round(self, state: Standing, number: StepNumber, key: PRNGKeyArray) -> tuple[Array, tuple]:
-        problem, others, (tenure_key, draw_key) = self.problem, self.problem.others, jax.random.split(key)
+        problem, others, (tenure_key, draw_key) = (
+            self.problem,
+            self.problem.others,
+            jax.random.split(key),
+        )
         # Every other round goes back to the best, and the others wander on.
         x = jnp.where((number % 2 == 1) & (state.value < jnp.inf), state.best, state.walk[0])
         x, n = x.astype(problem.dtype), len(x)
         fields = problem.objective.drive(x) - problem.objective.self_weights() * (x - 0.5)
         unit = jnp.abs(fields).mean()
         prices = jnp.where(unit > 0, unit, 1) / others.units
-        tenure = jnp.minimum(P("TN",3) * max(n / 16, 3) ** uniform(tenure_key, (), x.dtype), n / 3).astype(jnp.int32)
+        tenure = jnp.minimum(
+            P("TN", 3) * max(n / 16, 3) ** uniform(tenure_key, (), x.dtype), n / 3
+        ).astype(jnp.int32)
 
         def move(carry: tuple[_Walk, Array], draw: tuple[Array, Array]) -> tuple[tuple, None]:
             walk = self._moved(carry[0], prices, tenure, *draw)
@@ -94,7 +105,9 @@ class _Oscillation(Rounds):
         if groups.members.shape[1] == 1:
             i = best_allowed(gains, groups.places == groups.members.size, draw)
             return self._flipped(walk, i, until, groups.places[i] == groups.members.size)
-        leaving = groups.gathered(jnp.where(on, gains, -jnp.inf), -jnp.inf).max(axis=1, keepdims=True)
+        leaving = groups.gathered(jnp.where(on, gains, -jnp.inf), -jnp.inf).max(
+            axis=1, keepdims=True
+        )
         scores = groups.scattered(leaving, jnp.zeros_like(gains)) + gains
         in_group = groups.places < groups.members.size
         can_move = ~(in_group & on) & (scores > -jnp.inf)
@@ -102,9 +115,13 @@ class _Oscillation(Rounds):
         walk = self._flipped(walk, i, time + 2, can_move[i])
         size = groups.members.shape[1]
         mates = on & (groups.places // size == groups.places[i] // size)
-        j = best_allowed(jnp.where(walk.barred <= time, self._gains(walk, prices), -1e30), mates, draw)
+        j = best_allowed(
+            jnp.where(walk.barred <= time, self._gains(walk, prices), -1e30), mates, draw
+        )
         walk = self._flipped(walk, j, until, can_move[i] & in_group[i])
-        return walk._replace(barred=jnp.where((lax.iota(jnp.int32, n) == i) & ~in_group, until, walk.barred))
+        return walk._replace(
+            barred=jnp.where((lax.iota(jnp.int32, n) == i) & ~in_group, until, walk.barred)
+        )
 
     def _gains(self, walk: _Walk, prices: Array) -> Float[Array, " n"]:
         others, signs = self.problem.others, 1 - 2 * walk.x

@@ -34,7 +34,7 @@ def qubo(matrix: Matrix) -> Quadratic:
         return _of_a_model(matrix)
     if is_labelled(matrix):
         edges = edges_of(matrix)
-        return qubo(edges.matrix()).with_labels(Labels(edges.names))
+        return qubo(edges.matrix()).changed(labels=Labels(edges.names))
     linear, couplings = _split_diagonal(square_matrix("matrix", matrix))
     return Quadratic(-2 * couplings, -linear)
 
@@ -61,7 +61,7 @@ def ising(couplings: Matrix, fields: ArrayLike | Mapping | None = None) -> Quadr
         edges = edges_of(couplings, fields if isinstance(fields, Mapping) else ())
         if isinstance(fields, Mapping):
             fields = [fields.get(name, 0) for name in edges.names]
-        return ising(2 * edges.matrix(), fields).with_labels(Labels(edges.names, -1))
+        return ising(2 * edges.matrix(), fields).changed(labels=Labels(edges.names, -1))
     matrix = square_matrix("couplings", couplings)
     constant, matrix = _split_diagonal((matrix + matrix.T) / 2)
     fields = checked_vector("fields", fields, matrix.shape[0], matrix.dtype)  # type: ignore[arg-type]
@@ -70,9 +70,7 @@ def ising(couplings: Matrix, fields: ArrayLike | Mapping | None = None) -> Quadr
     return Quadratic(4 * matrix, 2 * (fields - sums), offset)
 
 
-def max_cut(
-    edges: Any, weights: ArrayLike | None = None, *, nodes: int | None = None
-) -> Quadratic:
+def max_cut(edges: Any, weights: ArrayLike | None = None, *, nodes: int | None = None) -> Quadratic:
     """Split a graph's nodes to cut the most weight. A cut's value is minus its weight.
 
     Args:
@@ -94,7 +92,7 @@ def max_cut(
     if is_labelled(edges) or _are_names(edges):
         own = edges_of(edges)
         cut = max_cut(own.ends, own.weights if weights is None else weights, nodes=len(own.names))
-        return cut.with_labels(Labels(own.names))
+        return cut.changed(labels=Labels(own.names))
     edges = np.zeros((0, 2)) if np.size(edges) == 0 else np.asarray(unmasked(edges))
     if edges.ndim != 2 or edges.shape[1] != 2 or np.any(edges % 1 != 0) or np.any(edges < 0):
         raise ValueError(
@@ -105,7 +103,9 @@ def max_cut(
     nodes = named if nodes is None else require_count("nodes", nodes, named)
     # A search keeps a few numbers for each node in each of its runs.
     require_memory(f"A graph of {nodes:,} nodes", 512 * nodes, "number the nodes 0, 1, 2, ...")
-    weights = np.ones(len(edges)) if weights is None else checked_vector("weights", weights, len(edges))
+    weights = (
+        np.ones(len(edges)) if weights is None else checked_vector("weights", weights, len(edges))
+    )
     crossing = edges[:, 0] != edges[:, 1]  # a loop is never cut
     ends = edges[crossing].astype(np.int32)
     rows, columns = ends.T.ravel(), ends[:, ::-1].T.ravel()
@@ -115,7 +115,6 @@ def max_cut(
     else:
         degrees = np.bincount(rows, both_ways, nodes).astype(weights.dtype)
     return Quadratic(SparseMatrix(rows, columns, -2 * both_ways, nodes), degrees)
-
 
 
 def _split_diagonal(matrix: Matrix) -> tuple[Array, Matrix]:
@@ -134,11 +133,16 @@ def _of_a_model(model: Any) -> Quadratic:
     else:
         plain = qubo(pairs + scipy.sparse.diags_array(linear))
     whole = Quadratic(plain.weights, plain.bias, plain.offset + float(model.offset))
-    return whole.with_labels(Labels(edges.names, -has_spins))
+    return whole.changed(labels=Labels(edges.names, -has_spins))
 
 
 def _are_names(edges: Any) -> bool:
     """Whether the nodes are anything but plain numbers."""
     if isinstance(edges, list | tuple):
-        return any(not isinstance(x, int | float | np.number | jax.Array) for row in edges if np.iterable(row) for x in row)
+        return any(
+            not isinstance(x, int | float | np.number | jax.Array)
+            for row in edges
+            if np.iterable(row)
+            for x in row
+        )
     return np.asarray(edges).dtype.kind in "OUS"

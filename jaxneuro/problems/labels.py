@@ -49,12 +49,21 @@ def is_labelled(source: object) -> bool:
 def edges_of(source: Any, more_names: Iterable[Hashable] = ()) -> Edges:
     """From a graph, a dict by pairs, or pairs that may each have a weight after them."""
     if is_graph(source):
-        rows, more_names = list(source.edges(data="weight", default=1)), [*source.nodes, *more_names]
+        rows, more_names = (
+            list(source.edges(data="weight", default=1)),
+            [*source.nodes, *more_names],
+        )
     elif isinstance(source, Mapping):
-        rows = [(*pair, x) if isinstance(pair, tuple) and len(pair) == 2 else () for pair, x in source.items()]
+        rows = [
+            (*pair, x) if isinstance(pair, tuple) and len(pair) == 2 else ()
+            for pair, x in source.items()
+        ]
     else:
         table = source.to_numpy() if hasattr(source, "columns") else source
-        rows = [() if isinstance(row, str) else (*row, 1) if len(row) == 2 else tuple(row) for row in table]
+        rows = [
+            () if isinstance(row, str) else (*row, 1) if len(row) == 2 else tuple(row)
+            for row in table
+        ]
     if any(len(row) != 3 for row in rows):
         raise ValueError("Each edge or key must be a pair of labels, as in {('a', 'b'): 1.5}.")
     names = numbered([*more_names, *(name for row in rows for name in row[:2])])
@@ -76,4 +85,8 @@ def from_model(model: Any) -> tuple[Edges, np.ndarray, bool]:
     if callable(model.vartype):
         raise ValueError("Only a binary quadratic model can be read: convert it to one first.")
     edges = edges_of(dict(model.quadratic), model.linear)
-    return edges, np.array([float(model.linear[x]) for x in edges.names]), model.vartype.name == "SPIN"
+    return (
+        edges,
+        np.array([float(model.linear[x]) for x in edges.names]),
+        model.vartype.name == "SPIN",
+    )

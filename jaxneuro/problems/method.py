@@ -34,6 +34,10 @@ class Search(System):
         """A valid solution near the state's, and its value."""
         return self.answer(state)[:2]
 
+    def converged(self, state: PyTree) -> Bool[Array, ""] | bool:
+        """Whether more steps are unlikely to find anything."""
+        return False
+
     @property
     def takes_lanes(self) -> bool:
         """Whether `step` accepts many runs at once, along one more trailing axis."""

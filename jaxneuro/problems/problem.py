@@ -1,6 +1,7 @@
 """What a problem promises."""
 
 import abc
+import contextlib
 import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
@@ -124,12 +125,12 @@ class Problem(Module):
         """The problem without those names, for each set of which JAX would compile again."""
         if not isinstance(getattr(self, "labels", None), Labels):
             return self
-        return self.with_labels(None)
+        return self.changed(labels=None)
 
-    def with_labels(self, labels: Labels | None) -> Self:
-        """The problem with these names."""
+    def changed(self, **fields: PyTree) -> Self:
+        """The problem with these fields replaced, unchecked."""
         own = copy.copy(self)
-        vars(own)["labels"] = labels
+        vars(own).update(fields)
         return own
 
     @property
@@ -163,6 +164,13 @@ class Problem(Module):
     def for_float32(self) -> Self:
         """The problem as a search in float32 should see it."""
         return self
+
+    def require_plain(self) -> None:
+        """Refuse a problem that only `minimize` can put in a form for a method."""
+
+    def watched(self) -> contextlib.AbstractContextManager:
+        """The context of a search."""
+        return contextlib.nullcontext()
 
     def require_digits(self) -> None:
         """Refuse to go on with numbers that have been rounded into another problem."""

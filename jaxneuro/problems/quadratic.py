@@ -11,14 +11,14 @@ import scipy.sparse
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, unmasked, widen
-from jaxneuro.core.checks import require_count, require_finite, require_memory
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, widen
+from jaxneuro.core.checks import require_finite
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.rounding import rounding_to_float32
 from jaxneuro.problems.bit_search import improve_bits, usual_sweeps
 from jaxneuro.problems.constraints import Constrained, as_rows, constrained
-from jaxneuro.problems.labels import Labels
 from jaxneuro.problems.enumeration import MOST_BITS, lowest_bits
+from jaxneuro.problems.labels import Labels
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
 
@@ -154,7 +154,9 @@ class Quadratic(Problem):
     def by_label(self, x: ArrayLike) -> dict:
         """Each variable's value by its name: 0 or 1, but -1 or 1 for a model of spins."""
         off = self.labels.off if self.labels else 0
-        return {name: 1 if bit else off for name, bit in zip(self._names, np.asarray(x), strict=True)}
+        return {
+            name: 1 if bit else off for name, bit in zip(self._names, np.asarray(x), strict=True)
+        }
 
     @property
     def _names(self) -> Sequence:
@@ -234,5 +236,3 @@ def checked_vector(
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
     require_finite(name, vector)
     return vector if dtype is None or is_traced(vector) else vector.astype(dtype)  # type: ignore[return-value]
-
-

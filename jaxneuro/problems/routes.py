@@ -4,13 +4,11 @@ from collections.abc import Hashable
 from typing import Any
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, is_traced
-from jaxneuro.core.checks import require_count
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems.problem import Problem, in_float64_if
 from jaxneuro.problems.tours import Cities, as_order, total_if_a_tour
@@ -37,11 +35,16 @@ class Route(Problem):
     def value(self, x: ArrayLike) -> Float[Array, "*routes"]:
         """The length; infinite unless `x` names each city once, between the right ends."""
         order = jnp.asarray(x)
-        return in_float64_if(self.needs_float64, _length, self.cities.distances, order, self.start, self.end)
+        return in_float64_if(
+            self.needs_float64, _length, self.cities.distances, order, self.start, self.end
+        )
 
     def as_start(self, x0: ArrayLike) -> Array:
         order = jnp.asarray(as_order("x0", x0, self.cities.cities))
         return jnp.append(order, self.cities.cities)
+
+    def require_plain(self) -> None:
+        raise ValueError("Only minimize takes a Route: for trials, pass its closed .tour.")
 
     def opened(self, tour: Int[Array, " cities+1"]) -> Int[Array, " cities"]:
         """The route that a closed tour stands for."""

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from jaxneuro.core.arrays import Scalar, cast
 from jaxneuro.core.control_flow import while_loop
 from jaxneuro.core.draws import uniform
-from jaxneuro.core.kernels import kernel, read, write
+from jaxneuro.core.kernels import kernel, read
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.system import StepNumber
 from jaxneuro.problems.bit_moves import Index
@@ -20,27 +20,32 @@ from jaxneuro.problems.rounds import Rounds, Standing, exponentials, temperature
 if TYPE_CHECKING:
     from jaxneuro.problems.assignments import Assignment
 
-import os
-P=lambda k,d: float(os.environ.get(k,d))
-_TAKEN = P("QT",0.02)  # the share of uphill swaps that sets the unit of temperature
-_COLD, _LUCK = P("QC",0.3), 4096
+
+_TAKEN = 0.02  # the share of uphill swaps that sets the unit of temperature
+_COLD, _LUCK = 0.3, 4096
 
 
 def usual_sweeps(n: int) -> int:
     """Sweeps over all pairs."""
-    return max(min(int(P("QB",1.2e7)) // (n * min(n, 30)) * 30 // max(n, 30), 4 * n**3), 400)
+    return max(min(12_000_000 // (n * min(n, 30)) * 30 // max(n, 30), 4 * n**3), 400)
 
 
 def improve_assignments(
-    problem: "Assignment", xs: Int[Array, "runs n"], sweeps: int, keys: PRNGKeyArray, target: Scalar | None
+    problem: "Assignment",
+    xs: Int[Array, "runs n"],
+    sweeps: int,
+    keys: PRNGKeyArray,
+    target: Scalar | None,
 ) -> Polished:
     """The best permutation that each search finds in so many sweeps."""
     frozen, n = cast(lax.stop_gradient(problem), problem.dtype), xs.shape[1]
-    length = min(sweeps, int(P("QL",20)) * n)
+    length = min(sweeps, 20 * n)
     found, steps = xs, jnp.zeros(len(xs), jnp.int32)
     if n > 1:
         rounds = sweeps // length
-        found, steps = _Reheating(frozen, target, rounds, length, rounds, _Tables.of(frozen)).improved(xs, keys)
+        found, steps = _Reheating(
+            frozen, target, rounds, length, rounds, _Tables.of(frozen)
+        ).improved(xs, keys)
     return Polished(found, problem.value(found), steps)
 
 
@@ -81,14 +86,24 @@ class _Reheating(Rounds):
         return x
 
     def round(self, state: Standing, number: StepNumber, key: PRNGKeyArray) -> tuple[Array, Array]:
-        n, dtype, (heat_key, luck_key, offset_key) = len(state.best), self.problem.dtype, jax.random.split(key, 3)
+        n, dtype, (heat_key, luck_key, offset_key) = (
+            len(state.best),
+            self.problem.dtype,
+            jax.random.split(key, 3),
+        )
         p, (i, j) = state.best, jnp.int32(jnp.triu_indices(n, 1))
         prices = self._prices(p)
         costs = jax.vmap(self.tables.cost, (None, 0, 0, 0, 0))(prices, i, j, p[i], p[j])
         unit, heat = temperature_for(costs, _TAKEN), uniform(heat_key, (), dtype)
         # Where a few flows dwarf the rest, only a far higher temperature moves their items.
-        first = unit * jnp.maximum(P("Q1",0.15) * jnp.sqrt(jnp.mean((costs / unit) ** 2)), 1) ** (2 * heat) * P("Q0",1)
-        temperatures = first * (_COLD * unit / first) ** jnp.linspace(0, 1, self.length, dtype=dtype)
+        first = (
+            unit
+            * jnp.maximum(0.15 * jnp.sqrt(jnp.mean((costs / unit) ** 2)), 1) ** (2 * heat)
+            * 1
+        )
+        temperatures = first * (_COLD * unit / first) ** jnp.linspace(
+            0, 1, self.length, dtype=dtype
+        )
         temperatures = jnp.append(temperatures, jnp.zeros(3, dtype))
         luck = exponentials(luck_key, len(i) + _LUCK, dtype)
         offsets = jax.random.randint(offset_key, temperatures.shape, 0, _LUCK, jnp.int32)
@@ -103,7 +118,13 @@ class _Reheating(Rounds):
 
 @kernel
 def _annealed(
-    tables: _Tables, p: Array, prices: Array, pairs: tuple[Array, Array], temperatures: Array, luck: Array, offsets: Array
+    tables: _Tables,
+    p: Array,
+    prices: Array,
+    pairs: tuple[Array, Array],
+    temperatures: Array,
+    luck: Array,
+    offsets: Array,
 ) -> Int[Array, " n"]:
     """The best permutation, other than the first, that Metropolis's rule passes."""
     last = len(pairs[0])

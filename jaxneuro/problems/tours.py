@@ -61,11 +61,15 @@ class Tour(Problem):
         """Return the best tour from so many random kicks, each followed by 3-opt."""
         return self.polish(x[None], steps, key[None]).x[0]
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None) -> Polished:
+    def polish(
+        self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None
+    ) -> Polished:
         xs, taken = self._improved(xs, steps, keys, target)
         return Polished(xs, self.value(xs), taken)
 
-    def _improved(self, orders: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None) -> tuple[Array, Array]:
+    def _improved(
+        self, orders: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None
+    ) -> tuple[Array, Array]:
         if orders.shape[1] < 3:
             return orders, jnp.zeros(len(orders), jnp.int32)
         metric, symmetric = self.metric()
@@ -123,7 +127,9 @@ class Cities(Tour):
     def metric(self) -> tuple[Metric, bool]:
         return cast(self.places, self.dtype), True
 
-    def polish(self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None) -> Polished:
+    def polish(
+        self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None = None
+    ) -> Polished:
         site, count = jnp.asarray(self.site), self.places.cities
         times = jnp.arange(self.cities, dtype=jnp.int32)
 

@@ -21,10 +21,9 @@ from jaxneuro.core.arrays import (
     is_traced,
 )
 from jaxneuro.core.checks import require_finite, require_scalars
-from jaxneuro.core.control_flow import scan
 from jaxneuro.core.numerics import matmul, safe_sqrt
-from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
 from jaxneuro.problems.assignments import strongest_matching
+from jaxneuro.problems.distances import ceiling, is_drowned, is_symmetric
 from jaxneuro.problems.labels import Labels, edges_of, is_labelled
 from jaxneuro.problems.metrics import Metric, Table
 from jaxneuro.problems.problem import in_float64_if, outgrows_float32
@@ -141,7 +140,7 @@ class TSP(Tour):
         """
         if isinstance(coordinates, Mapping):
             unnamed = cls.from_coordinates(list(coordinates.values()), **penalties)
-            return unnamed.with_labels(Labels(tuple(coordinates)))
+            return unnamed.changed(labels=Labels(tuple(coordinates)))
         points = _as_points(coordinates)
         if len(points) > MOST_IN_A_MATRIX and not (penalties or is_traced(points)):
             return Cities(points)

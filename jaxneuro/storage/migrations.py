@@ -6,7 +6,7 @@ from typing import TypeAlias
 from jaxtyping import PyTree
 
 from jaxneuro.storage.schema import FORMAT_VERSION
-from jaxneuro.swarm.cma import Generation
+from jaxneuro.swarm.cma import Generation, Restarts
 from jaxneuro.swarm.mirrors import anchor
 
 Fields: TypeAlias = dict[str, PyTree]
@@ -21,6 +21,11 @@ def _anchor_the_cloud(state: Fields) -> Fields:
         return {}
     mean = memory.cloud.mean - anchor(state["lower"], state["upper"])
     return {"memory": memory._replace(cloud=memory.cloud._replace(mean=mean))}
+
+
+def _with_restarts(generation: Fields) -> Fields:
+    cloud = generation["cloud"]
+    return {"restarts": Restarts.usual(cloud.mean)._replace(large=cloud.rounds)}
 
 
 def _uncounted(result: Fields) -> Fields:
@@ -42,6 +47,8 @@ MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
         "maps.Attractor": lambda old: {"steps": None},
         "rbf.RBF": lambda old: {"trend": None, "structure": None, "remainder": None},
         "rbf.Training": lambda old: {"wild": None},
+        "control.Simulation": lambda old: {"observations": None},
+        "swarm.Generation": _with_restarts,
     },
 }
 """For each version and stored name, the fields to add or replace, given the earlier version's."""

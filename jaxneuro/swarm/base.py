@@ -2,20 +2,24 @@
 
 import abc
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast
-from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.core.draws import fast_key, fold_in, portable, uniform
+from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
+from jaxneuro.core.draws import fast_key, fold_in, normal, portable, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
+from jaxneuro.problems.box import Home
 from jaxneuro.problems.kinds import by_kind, is_of_kind
+from jaxneuro.problems.unfolding import unfolded
 
 Points = Float[Array, "particles dim"]
 Columns = Float[Array, "dim particles"]  # the CPU vectorises best along the swarm
@@ -72,6 +76,22 @@ class Swarm(Method[Box]):
     def begin(self, state: SwarmState, start: Points, key: PRNGKeyArray) -> PyTree:
         """The first memory, given points spread over the box."""
 
+    def begin_at(self, state: SwarmState, start: Points, home: Home, key: PRNGKeyArray) -> PyTree:
+        """The same, where more is known. The points are then spread round any start."""
+        return self.begin(state, start, key)
+
+    def converged(self, state: SwarmState) -> Bool[Array, ""]:
+        """Whether more rounds are unlikely to find anything."""
+        return jnp.asarray(False)
+
+    def centre(self, state: SwarmState) -> Float[Array, " dim"]:
+        """Where the swarm stands. Under noise, its best point is only its luckiest."""
+        return _inside(self, state).mean(axis=1)
+
+    def comparison(self, state: SwarmState) -> Int[Array, ""]:
+        """A number that is the same for all rounds whose values are ranked together."""
+        return state.round
+
     @abc.abstractmethod
     def propose(self, state: SwarmState) -> Columns:
         """The next points, read from the memory."""
@@ -89,6 +109,7 @@ class Swarm(Method[Box]):
         key: PRNGKeyArray,
         steps: int = 1000,
         start: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
     ) -> SwarmState:
         """Start a swarm.
 
@@ -96,19 +117,29 @@ class Swarm(Method[Box]):
             box: A `Box`, or its `(lower, upper)`.
             key: The source of all randomness.
             steps: The rounds over which schedules run; more may be told.
-            start: A particle swarm's first positions, one to a row; by default, random.
+            start: The first positions, one to a row, or one point to spread round; by default,
+                random. A cloud takes their mean and their spread.
+            scale: That spread round one point; by default, a tenth of the box's width.
 
         Returns:
             The state before the first round.
         """
         require_key(key)
         box = box if is_of_kind(box, Box) else Box(jnp.sum, *box)  # type: ignore[misc]
+        if start is not None and np.ndim(start) < 2:  # type: ignore[arg-type]
+            box, start = unfolded(box, start, scale)[0], None
         box.require_digits()
+        box.require_plain()
         box = box.for_float32()
         lower, upper = cast((box.lower, box.upper), box.dtype)
         shape = self.batch_size(len(lower)), len(lower)
         start_key, begin_key, stream_key = jax.random.split(key, 3)
-        if start is None:
+        home, is_given = cast(box.home, lower.dtype), start is not None
+        if start is None and home and home.start is not None:
+            start = home.start[None] + home.scale[None] * normal(start_key, shape, lower.dtype).at[
+                0
+            ].set(0)
+        elif start is None:
             start = lower[None] + (upper - lower)[None] * uniform(start_key, shape, lower.dtype)
         start = jnp.asarray(as_real(start), lower.dtype)
         if start.shape != shape:
@@ -119,7 +150,16 @@ class Swarm(Method[Box]):
         worst = jnp.asarray(jnp.inf, lower.dtype)
         start = jnp.clip(start, lower[None], upper[None])
         state = SwarmState(start[0], worst, lower, upper, *clock, fast_key(stream_key), None)
-        memory = cast(self, lower.dtype).begin(state, start, begin_key)
+        if is_given:
+            spread, none = start.std(axis=0), jnp.zeros_like(lower)
+            spread = jnp.where(jnp.ptp(start, axis=0) > 0, spread, (upper - lower) / 10)
+            home = Home(start.mean(axis=0), spread, none > 0, none, False, True)
+        own = cast(self, lower.dtype)
+        memory = (
+            own.begin_at(state, start, home, begin_key)
+            if home
+            else own.begin(state, start, begin_key)
+        )
         return dataclasses.replace(state, memory=memory)
 
     def ask(self, state: SwarmState) -> Points:
@@ -166,9 +206,20 @@ class SwarmSearch(Search):
         return self.method.init(self.problem, key=key, steps=self.steps)
 
     def step(self, state: SwarmState) -> SwarmState:
-        return self.method.tell(
-            state, jax.vmap(self.problem.value, in_axes=1)(_inside(self.method, state))
-        )
+        problem, method = self.problem, self.method
+        # Points that are compared meet the same luck.
+        evaluate = problem.value
+        if problem.takes_key:
+            key = _plain_key(fold_in(portable(state.key), LARGEST_COUNT - method.comparison(state)))
+            evaluate = functools.partial(problem.value, key=key)
+        values = jax.vmap(evaluate, in_axes=1)(_inside(method, state))
+        state = method.tell(state, values)
+        if not (problem.home and problem.home.is_noisy):
+            return state
+        return dataclasses.replace(state, x=method.centre(state), value=jnp.nanmedian(values))
+
+    def converged(self, state: SwarmState) -> Bool[Array, ""]:
+        return self.method.converged(state)
 
     def answer(self, state: SwarmState) -> tuple[Array, Array, Bool[Array, ""]]:
         return state.x, state.value, jnp.asarray(True)
@@ -180,6 +231,11 @@ class SwarmSearch(Search):
 
     def diverged(self, state: SwarmState) -> Bool[Array, ""]:
         return jnp.asarray(False)  # the box holds every particle
+
+
+def _plain_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """A key of JAX's usual kind, as a user's function expects."""
+    return jax.random.wrap_key_data(jax.random.bits(key, (2,), jnp.uint32), impl="threefry2x32")
 
 
 def _inside(method: Swarm, state: SwarmState) -> Columns:

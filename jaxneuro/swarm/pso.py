@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
@@ -91,6 +91,11 @@ class PSO(Swarm):
     ) -> PyTree:
         particles = state.memory.arrive(points, values)
         return particles._replace(velocity=self.velocity(state, particles, key))
+
+    def converged(self, state: SwarmState) -> Bool[Array, ""]:
+        particles = getattr(state.memory, "particles", state.memory)
+        rounding = 4 * jnp.finfo(state.x.dtype).eps * jnp.abs(state.value)
+        return particles.best_value.max() - state.value <= rounding
 
     def velocity(self, state: SwarmState, particles: Particles, key: PRNGKeyArray) -> Columns:
         """The particles' next steps."""
