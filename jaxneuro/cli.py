@@ -2,16 +2,20 @@
 
 import argparse
 import contextlib
+import json
+import math
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jax
 import platformdirs
 
 import jaxneuro as jn
+from jaxneuro.problems.reading import KINDS
+from jaxneuro.problems.tours import Tour
 
 STUDY_NAMES = ("hopfield", "chaos-control", "sacpso-rbf", "fuzzy")
 _IMAGE_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
@@ -52,7 +56,7 @@ class _OneLineParser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _OneLineParser(prog="jaxneuro", description=jn.__doc__)
     parser.add_argument("--version", action="version", version=version("jaxneuro"))
-    commands = parser.add_subparsers(required=True, metavar="{reproduce,tsp}")
+    commands = parser.add_subparsers(required=True, metavar="{reproduce,solve,tsp}")
 
     reproduce = commands.add_parser("reproduce", help="run the papers' experiments")
     reproduce.add_argument("study", nargs="?", choices=STUDY_NAMES, help="default: all of them")
@@ -61,17 +65,27 @@ def _parser() -> argparse.ArgumentParser:
     )
     reproduce.set_defaults(command=_reproduce)
 
-    tsp = commands.add_parser("tsp", help="find a tour for a TSPLIB file")
-    tsp.add_argument("file", type=Path)
-    tsp.add_argument(
-        "--plot", type=_image, metavar="IMAGE", help=f"draw the tour into a {_IMAGE_KINDS} file"
+    solve = commands.add_parser(
+        "solve", help="solve a tour, a cut, a QUBO or an assignment in a file"
     )
-    tsp.add_argument("--steps", type=int, help="steps to a run")
-    tsp.add_argument("--restarts", type=int, help="runs to choose the best from")
-    tsp.add_argument("--no-polish", action="store_true", help="keep the network's own tour")
-    tsp.set_defaults(command=_tsp)
+    solve.add_argument("--kind", choices=KINDS, help="where the content cannot tell")
+    tsp = commands.add_parser("tsp", help="solve --kind tour")
+    tsp.set_defaults(kind="tour")
+    for command in solve, tsp:
+        command.add_argument("file", type=Path)
+        command.add_argument(
+            "--plot", type=_image, metavar="IMAGE", help=f"draw a tour into a {_IMAGE_KINDS} file"
+        )
+        command.add_argument("--steps", type=int, help="steps to a run")
+        command.add_argument("--restarts", type=int, help="runs to choose the best from")
+        command.add_argument("--target", type=float, help="stop at a value this low")
+        command.add_argument(
+            "--no-polish", action="store_true", help="keep the network's own answer"
+        )
+        command.add_argument("--json", action="store_true", help="print the answer as JSON")
+        command.set_defaults(command=_solve)
 
-    for command in (reproduce, tsp):
+    for command in reproduce, solve, tsp:
         command.add_argument("--seed", type=_seed, default=0, help="default: 0")
         command.add_argument(
             "--no-cache", action="store_true", help="keep no compiled code in your cache folder"
@@ -110,21 +124,43 @@ def _reproduce(options: argparse.Namespace) -> None:
         print("Wrote", ", ".join(map(str, report.write(options.out, name))), end="\n\n")
 
 
-def _tsp(options: argparse.Namespace) -> None:
-    problem = jn.problems.read_tsplib(options.file)
+def _solve(options: argparse.Namespace) -> None:
+    problem: Any = jn.problems.read(options.file, options.kind)
+    is_tour = isinstance(problem, Tour)
+    if options.plot and not is_tour:
+        raise ValueError("Only a tour can be drawn: leave --plot out.")
     solution = jn.minimize(
         problem,
         key=jax.random.key(options.seed),
+        target=options.target,
         steps=options.steps,
         restarts=options.restarts,
         polish=not options.no_polish,
         progress=sys.stderr.isatty(),
     )
-    print(f"length: {float(solution.value):.15g}")
-    print("tour:", *(solution.x + 1).tolist())  # numbered from 1, as in the file
-    print(f"length before polish: {float(solution.unpolished):.15g}")
-    if solution.repaired:
-        print("The network's output was not a tour, and was repaired.")
+    if not solution.ok:
+        raise ValueError(f"{options.file}: no solution was found.")
+    # Items and places are numbered from 1, as the other files' variables are.
+    x = problem.by_label(solution.x + int(isinstance(problem, jn.problems.Assignment)))
+    value, unpolished = float(solution.value), float(solution.unpolished)
+    measure, name = ("length", "tour") if is_tour else ("value", "places")
+    if options.json:
+        before = unpolished if math.isfinite(unpolished) else None
+        print(
+            json.dumps(
+                {"value": value, "x": x, "unpolished": before, "repaired": bool(solution.repaired)}
+            )
+        )
+    else:
+        if isinstance(x, dict):
+            name, x = "on", [label for label, bit in x.items() if bit]
+        print(f"{measure}: {value:.15g}")
+        print(
+            f"{name}:", *(json.dumps(y, ensure_ascii=False) if isinstance(y, str) else y for y in x)
+        )
+        print(f"{measure} before polish: {unpolished:.15g}")
+        if solution.repaired:
+            print("The network's output was not a solution, and was repaired.")
     if options.plot:
         figure, (ax,) = jn.plot.panels(size=(7, 6))
         jn.plot.tour(problem, solution.x, ax=ax)

@@ -34,6 +34,7 @@ def field_names(cls):
 
 def test_every_public_class_is_in_the_schema():
     packages = jn.control, jn.flows, jn.fuzzy, jn.hopfield, jn.maps, jn.optimize, jn.rbf, jn.swarm
+    packages += (jn.series,)
     members = [getattr(package, name) for package in packages for name in package.__all__]
     modules = {x for x in members if isinstance(x, type) and issubclass(x, eqx.Module)}
     stored = {kind.cls for kind in schema.KINDS.values()}

@@ -1,5 +1,6 @@
 """The max-T-C fuzzy Hopfield memory of Liu and Xu (2014), and its min-S dual."""
 
+import copy
 import dataclasses
 import math
 
@@ -15,7 +16,7 @@ from jaxneuro.core.system import System
 from jaxneuro.execution import run_compiled
 from jaxneuro.execution.run import run
 from jaxneuro.fuzzy.composition import Composition
-from jaxneuro.fuzzy.patterns import as_rows, as_stack, memberships
+from jaxneuro.fuzzy.patterns import as_rows, as_stack, confined, memberships
 from jaxneuro.fuzzy.products import WORTH_THREADS, compose
 from jaxneuro.fuzzy.tnorms import TNorm, TNormLike, Zadeh, as_tnorm
 
@@ -82,8 +83,19 @@ class Memory(System):
             The outputs, in the shape of `x`.
         """
         rows, shape = as_rows("x", x, self.shape)
-        rule = Composition(self.tnorm, self.dual, residual=False)
-        return compose(rule, rows, self.weights, self.threshold).reshape(shape)
+        own = self.within_domain()
+        rule = Composition(own.tnorm, self.dual, residual=False)
+        return compose(rule, rows, own.weights, own.threshold).reshape(shape)
+
+    def within_domain(self) -> "Memory":
+        """Return the memory as `recall` uses it: what training has pushed out of range is clipped."""
+        own = copy.copy(self)  # the constructor would read every weight to check it
+        vars(own).update(
+            weights=confined(self.weights),
+            threshold=confined(self.threshold),
+            tnorm=self.tnorm.within_domain(),
+        )
+        return own
 
     def step(self, x: ArrayLike) -> Array:
         return self.recall(x)
@@ -91,6 +103,7 @@ class Memory(System):
     def add(self, patterns: ArrayLike) -> "Memory":
         """Return the memory that would have been learnt with these patterns too."""
         rows, _ = as_rows("patterns", patterns, self.shape)
+        self = self.within_domain()
         new, join = (
             store(rows, self.tnorm, dual=self.dual),
             jnp.maximum if self.dual else jnp.minimum,

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -62,6 +63,14 @@ def memberships(name: str, values: ArrayLike) -> Array:
                 "scale it, as in image / 255."
             )
     return values
+
+
+def confined(x: Array, low: float = 0, high: float = 1) -> Array:
+    """A trained number, clipped. Beyond its domain it keeps its derivative, so that it can return."""
+    if not is_traced(x):
+        return x.clip(low, high)
+    fixed = jax.lax.stop_gradient(x)
+    return jnp.clip(fixed, low, high) + (x - fixed)
 
 
 def as_stack(patterns: ArrayLike) -> tuple[Array, tuple[int, ...]]:

@@ -1,5 +1,7 @@
 """Projection memories (Valle and Santos), which keep the patterns instead of n × n weights."""
 
+import dataclasses
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxneuro.core.arrays import ArrayLike, on_device
 from jaxneuro.core.module import Module
 from jaxneuro.fuzzy.composition import Composition
-from jaxneuro.fuzzy.patterns import as_rows, as_stack
+from jaxneuro.fuzzy.patterns import as_rows, as_stack, confined
 from jaxneuro.fuzzy.products import compose
 from jaxneuro.fuzzy.tnorms import TNorm, TNormLike, Zadeh, as_tnorm
 
@@ -25,11 +27,18 @@ class Projection(Module):
     def recall(self, x: ArrayLike) -> Array:
         """The output for a pattern, or for each of a batch."""
         rows, shape = as_rows("x", x, self.shape)
+        self = self.within_domain()
         rows, combine = on_device(rows), Composition(self.tnorm, self.dual, residual=False)
         if self.mask:
             rows = combine.join(rows, _most_alike(self.patterns, rows))
         shares = compose(Composition(self.tnorm, self.dual, residual=True), self.patterns, rows.T)
         return compose(combine, shares.T, self.patterns).reshape(shape)
+
+    def within_domain(self) -> "Projection":
+        """The memory as `recall` uses it: what training has pushed out of range is clipped."""
+        return dataclasses.replace(
+            self, patterns=confined(self.patterns), tnorm=self.tnorm.within_domain()
+        )
 
     def add(self, patterns: ArrayLike) -> "Projection":
         """The memory with these patterns too."""

@@ -14,6 +14,7 @@ from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_choice, require_positive, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.module import Module
+from jaxneuro.fuzzy.patterns import confined
 
 
 def larger(a: Array, b: Array) -> Array:
@@ -44,6 +45,10 @@ class TNorm(Module):
     def conclude(self, premise: PyTree, b: Array) -> Array:
         """`R(a, b)`, given `premise(a)`."""
         return self.implication(premise, b)
+
+    def within_domain(self) -> "TNorm":
+        """The same, with any trained parameter put back in its range."""
+        return self
 
     def conorm(self, a: Array, b: Array) -> Array:
         """`S(a, b)`, the dual "or"."""
@@ -136,6 +141,9 @@ class Hamacher(TNorm):
     def __check_init__(self) -> None:
         require_scalars(p=self.p)
         require_positive("p", self.p)
+
+    def within_domain(self) -> TNorm:
+        return Hamacher(confined(self.p, 1e-9, 1e30))  # type: ignore[arg-type]
 
     def __call__(self, a: Array, b: Array) -> Array:
         either = a + b - a * b

@@ -1,9 +1,10 @@
-"""Hopfield networks that minimise a problem."""
+"""Hopfield networks that minimise a problem, or recall a pattern."""
 
 from jaxneuro.hopfield.activations import Fourier, Sigmoid
 from jaxneuro.hopfield.adaptive import Adaptive
 from jaxneuro.hopfield.euler import Euler
 from jaxneuro.hopfield.mean_field import MeanField
+from jaxneuro.hopfield.memories import AssociativeMemory, Binary, Dense, dense, hebbian, projection
 from jaxneuro.hopfield.momentum import Momentum
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.transient_chaos import TransientChaos
@@ -12,6 +13,9 @@ from jaxneuro.hopfield.tuning import tune
 
 __all__ = [
     "Adaptive",
+    "AssociativeMemory",
+    "Binary",
+    "Dense",
     "Euler",
     "Fourier",
     "MeanField",
@@ -20,6 +24,9 @@ __all__ = [
     "Sigmoid",
     "TransientChaos",
     "Tuned",
+    "dense",
+    "hebbian",
+    "projection",
     "relaxed_loss",
     "tune",
 ]

@@ -137,6 +137,7 @@ class EdgeField(Annealing):
     """`MeanField` on a tour. Its outputs are edges, and its energy is their expected length."""
 
     costs: Float[Array, "cities cities"]
+    lateness: float = eqx.field(default=1.0, static=True)  # how far the push to one tour grows
 
     @classmethod
     def on(cls, problem: TSP, method: MeanField, steps: int) -> Network:
@@ -157,12 +158,12 @@ class EdgeField(Annealing):
     def step(self, state: Edges) -> Edges:
         u, v, prices, time, jitter = state
         temperature, (first, last) = self.temperature(time), _LOOP_PENALTY
-        penalty = first * (last / first) ** jnp.minimum(time, 1)
+        penalty = first * (last / first) ** (self.lateness * jnp.minimum(time, 1))
         force = (
             jitter
             - self.costs
             + penalty * _log_chance_of_no_loop(v)
-            + _SELF_AMPLIFICATION * time * v
+            + _SELF_AMPLIFICATION * self.lateness * time * v
         )
         u += jnp.minimum(2 * (temperature / penalty) ** 0.7, 1) * (force - u)
 

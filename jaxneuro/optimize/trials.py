@@ -1,6 +1,7 @@
 """Independent runs of a method on a problem."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import batchable
+from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.execution import Job, Layout, run_batch, run_in_precision
 from jaxneuro.optimize.runs import FEWEST_LANES, Runs, Trials
 from jaxneuro.problems import Method, Problem
@@ -111,7 +113,9 @@ class RunsJob(Job):
     def many(self, indices: Int[Array, " runs"]) -> PyTree:
         if self.polishing is None:
             return self.runs.trials(indices)
-        return self.runs.solutions(indices, self.polishing)
+        solutions = functools.partial(self.runs.solutions, indices, self.polishing)
+        # Such searches are long programs of small operations, which gain nothing from fusion.
+        return plainly_fused(solutions) if self.layout.branches else solutions()
 
     @property
     def layout(self) -> Layout:

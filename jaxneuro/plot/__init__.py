@@ -1,6 +1,7 @@
 """Plots. Each takes an optional `ax`, and returns the axes that it drew on."""
 
 from jaxneuro.plot.control import control
+from jaxneuro.plot.evidence import evidence, forecast
 from jaxneuro.plot.images import recall, sample_photograph
 from jaxneuro.plot.maps import attractor, basins, bifurcation, exponents, manifolds, orbits, section
 from jaxneuro.plot.networks import activation, landscape, tour
@@ -18,8 +19,10 @@ __all__ = [
     "control",
     "convergence",
     "energy",
+    "evidence",
     "exponents",
     "fit",
+    "forecast",
     "landscape",
     "losses",
     "manifolds",

@@ -19,6 +19,7 @@ from jaxneuro.problems.functions import (
 from jaxneuro.problems.method import Method, Search
 from jaxneuro.problems.problem import Encoding, Problem
 from jaxneuro.problems.quadratic import Quadratic
+from jaxneuro.problems.reading import read
 from jaxneuro.problems.routes import Route, route
 from jaxneuro.problems.tours import Cities
 from jaxneuro.problems.tsp import TSP, ten_cities
@@ -44,6 +45,7 @@ __all__ = [
     "max_cut",
     "qubo",
     "rastrigin",
+    "read",
     "read_tour",
     "read_tsplib",
     "rosenbrock",

@@ -19,11 +19,9 @@ from jaxneuro.problems.rounds import Rounds, Standing
 if TYPE_CHECKING:
     from jaxneuro.problems.constraints import Constrained
 
-import os
 
-P = lambda k, d: float(os.environ.get(k, d))
 _MOVES = 500  # to a round
-_RISE, _FALL = P("UP", 1.06), P("DN", 0.96)  # of a multiplier, as its row is broken or met
+_RISE, _FALL = 1.2, 0.85  # of a multiplier, as its row is broken or met
 _WIDEST = 1e4  # of its range, either way
 
 
@@ -74,9 +72,9 @@ class _Oscillation(Rounds):
         fields = problem.objective.drive(x) - problem.objective.self_weights() * (x - 0.5)
         unit = jnp.abs(fields).mean()
         prices = jnp.where(unit > 0, unit, 1) / others.units
-        tenure = jnp.minimum(
-            P("TN", 3) * max(n / 16, 3) ** uniform(tenure_key, (), x.dtype), n / 3
-        ).astype(jnp.int32)
+        tenure = jnp.minimum(3 * max(n / 16, 3) ** uniform(tenure_key, (), x.dtype), n / 3).astype(
+            jnp.int32
+        )
 
         def move(carry: tuple[_Walk, Array], draw: tuple[Array, Array]) -> tuple[tuple, None]:
             walk = self._moved(carry[0], prices, tenure, *draw)

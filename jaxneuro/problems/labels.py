@@ -1,6 +1,6 @@
 """Couplings and graphs as people have them: dicts, labelled edges, networkx graphs, dimod models."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from jaxneuro.core.arrays import as_real, is_traced
 class Labels(NamedTuple):
     """The variables' names, and what an answer calls a bit that is off."""
 
-    names: tuple[Hashable, ...]
+    names: Sequence[Hashable]
     off: int = 0
 
 

@@ -127,6 +127,10 @@ class Problem(Module):
             return self
         return self.changed(labels=None)
 
+    def numbered_from_one(self, count: int) -> Self:
+        """The problem with the names that a file gives its variables."""
+        return self.changed(labels=Labels(range(1, count + 1)))
+
     def changed(self, **fields: PyTree) -> Self:
         """The problem with these fields replaced, unchecked."""
         own = copy.copy(self)

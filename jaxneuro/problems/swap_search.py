@@ -97,9 +97,7 @@ class _Reheating(Rounds):
         unit, heat = temperature_for(costs, _TAKEN), uniform(heat_key, (), dtype)
         # Where a few flows dwarf the rest, only a far higher temperature moves their items.
         first = (
-            unit
-            * jnp.maximum(0.15 * jnp.sqrt(jnp.mean((costs / unit) ** 2)), 1) ** (2 * heat)
-            * 1
+            unit * jnp.maximum(0.15 * jnp.sqrt(jnp.mean((costs / unit) ** 2)), 1) ** (2 * heat) * 1
         )
         temperatures = first * (_COLD * unit / first) ** jnp.linspace(
             0, 1, self.length, dtype=dtype

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxneuro.core.arrays import Scalar
+from jaxneuro.problems.text import file_error, read_lines
 from jaxneuro.problems.tours import MOST_IN_A_MATRIX, Cities, require_matrix_fits
 from jaxneuro.problems.tsp import TSP
 from jaxneuro.problems.tsplib_metrics import METRICS, degrees
@@ -102,7 +103,7 @@ class _File:
 
     def error(self, message: str, where: str | int | None = None) -> ValueError:
         line = self.line_of.get(where) if isinstance(where, str) else where
-        return ValueError(f"{self.path}{f', line {line}' if line else ''}: {message}.")
+        return file_error(self.path, message, line)
 
     def word(self, key: str, default: str | None = None) -> str:
         """A key's first word: some files add a remark after it."""
@@ -134,11 +135,7 @@ class _File:
 
 def _parse(path: Path) -> _File:
     file, rows = _File(path), None
-    # Only comments hold anything but ASCII, so a byte that is not UTF-8 loses nothing.
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise file.error("this is binary or UTF-16: unpack it, or save it as UTF-8 text")
-    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+    for number, line in enumerate(map(str.strip, read_lines(path)), start=1):
         if keyword := _KEYWORD.fullmatch(line):
             name, colon, rest = keyword[1].upper(), keyword[2], keyword[3]
             if name == "EOF":

@@ -6,8 +6,8 @@ here. A field that is added takes a new `FORMAT_VERSION`, a migration and a fixt
 
 from typing import Any, NamedTuple
 
-from jaxneuro import control, flows, fuzzy, hopfield, maps, optimize, rbf, swarm
-from jaxneuro.control import controller
+from jaxneuro import control, flows, fuzzy, hopfield, maps, optimize, rbf, series, swarm
+from jaxneuro.control import controller, identification
 from jaxneuro.core.driver import Run
 from jaxneuro.core.events import Crossings
 from jaxneuro.execution.sweep import Sweep
@@ -16,7 +16,8 @@ from jaxneuro.fuzzy import tnorms
 from jaxneuro.hopfield import adaptive, mean_field, momentum, transient_chaos
 from jaxneuro.maps import adapters
 from jaxneuro.rbf import scaling, structure
-from jaxneuro.swarm import cma, pso, sacpso
+from jaxneuro.series import laws
+from jaxneuro.swarm import cma, hybrid, pso, quasi_newton, sacpso
 
 FORMAT_VERSION = 3
 
@@ -40,6 +41,7 @@ _PSO = "particles w c1 c2 w_end c1_end c2_end max_velocity topology"
 _TRAINING = "status net losses validation_losses wild"
 
 KINDS: dict[str, Kind] = {
+    "control.Affine": kind(identification.Affine, "point slope effect push parameter"),
     "control.ClosedLoop": kind(control.ClosedLoop, "map controller"),
     "control.Custom": kind(controller.Custom, f"{_CONTROLLER} fn"),
     "control.Imitation": kind(control.Imitation, f"{_OGY} nets whitening at_target"),
@@ -48,11 +50,19 @@ KINDS: dict[str, Kind] = {
         control.LocalModel, "status point jacobian effect curvature residual"
     ),
     "control.OGY": kind(control.OGY, _OGY),
+    "control.Observing": kind(control.Observing, f"{_CONTROLLER} inner delay"),
     "control.Pyragas": kind(control.Pyragas, f"{_CONTROLLER} gain period coordinate"),
+    "control.RecordedMap": kind(
+        control.RecordedMap, "net recording mean spread dither error push parameter"
+    ),
     "control.Simulation": kind(
-        control.Simulation, "status states perturbations state capture_time effort held losses"
+        control.Simulation,
+        "status states perturbations state capture_time effort held losses observations",
     ),
     "control.Targeting": kind(control.Targeting, f"{_OGY} kicks horizon"),
+    "control.Tracking": kind(
+        control.Tracking, f"{_CONTROLLER} inner rate jacobians effects responses"
+    ),
     "core.Crossings": kind(Crossings, "before after step_number fraction found"),
     "core.Run": kind(Run, "status state trace steps crossings"),
     "core.Sweep": kind(Sweep, "status values dims coords"),
@@ -75,7 +85,9 @@ KINDS: dict[str, Kind] = {
     "fuzzy.Settled": kind(fuzzy.Settled, "status state steps"),
     "fuzzy.Zadeh": kind(tnorms.Zadeh),
     "hopfield.Adaptive": kind(hopfield.Adaptive, "activation"),
+    "hopfield.Binary": kind(hopfield.Binary, "shape weights beta"),
     "hopfield.Bits": kind(mean_field.Bits, "u time"),
+    "hopfield.Dense": kind(hopfield.Dense, "shape patterns beta"),
     "hopfield.Edges": kind(mean_field.Edges, "u v prices time jitter"),
     "hopfield.Euler": kind(hopfield.Euler, "activation dt spread"),
     "hopfield.Fourier": kind(hopfield.Fourier, "mu0 mu1 mu2 alpha1 alpha2"),
@@ -142,15 +154,39 @@ KINDS: dict[str, Kind] = {
     "rbf.Structure": kind(rbf.Structure, "own directions parts"),
     "rbf.Swarm": kind(rbf.Swarm, "method steps fitness weights refine"),
     "rbf.Training": kind(rbf.Training, _TRAINING),
+    "series.Calendar": kind(laws.Calendar, "trend season"),
+    "series.CorrelationDimension": kind(
+        series.CorrelationDimension, "status value error scaling_range dimensions radii sums"
+    ),
+    "series.Embedding": kind(
+        series.Embedding, "status delay dimension delays information false_neighbours"
+    ),
+    "series.Exponent": kind(series.Exponent, "status value error estimates times divergence rate"),
+    "series.Forecast": kind(series.Forecast, "status mean lower upper"),
+    "series.Forecaster": kind(
+        series.Forecaster, "law state time shocks drift key shape logarithmic is_forced"
+    ),
+    "series.Linear": kind(laws.Linear, "coefficients calendar"),
+    "series.Nonlinear": kind(laws.Nonlinear, "model calendar spread bounds"),
+    "series.SurrogateTest": kind(series.SurrogateTest, "status error surrogate_errors"),
     "swarm.CMA": kind(swarm.CMA, "particles sigma"),
     "swarm.Cloud": kind(cma.Cloud, "mean sigma root sigma_path shape_path rounds record idle"),
+    "swarm.Descent": kind(
+        quasi_newton.Descent,
+        "x value units inverse slope step probes phase cursor stalls ended points",
+    ),
     "swarm.Flock": kind(sacpso.Population, "particles values spread stagnant phase proposal"),
-    "swarm.Generation": kind(cma.Generation, "cloud draws values told"),
+    "swarm.Generation": kind(cma.Generation, "cloud draws values told restarts"),
+    "swarm.Hybrid": kind(swarm.Hybrid),
     "swarm.PSO": kind(swarm.PSO, _PSO),
     "swarm.Particles": kind(pso.Particles, "x velocity best best_value"),
     "swarm.Proposal": kind(sacpso.Proposal, "points velocities owners"),
+    "swarm.Restarts": kind(
+        cma.Restarts, "spread least is_open is_noisy noise large lead is_small agreed best"
+    ),
     "swarm.SACPSO": kind(
         swarm.SACPSO, f"{_PSO} alpha stagnation tie schedules chaos mutation crossover"
     ),
     "swarm.SwarmState": kind(swarm.SwarmState, "x value lower upper round rounds key memory"),
+    "swarm.Turns": kind(hybrid.Turns, "descent generation stage idle record"),
 }

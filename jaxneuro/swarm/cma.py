@@ -59,18 +59,9 @@ class Restarts(NamedTuple):
         """For a box of points such as `x`."""
         runs = x.shape[:-1]
         none, no, zero = np.zeros(x.shape, x.dtype), np.zeros(runs, bool), np.zeros(runs, np.int32)
-        parts: PyTree = (
-            none,
-            none,
-            none > 0,
-            no,
-            zero + 1,
-            zero,
-            no,
-            zero,
-            np.full(runs, np.inf, x.dtype),
-        )
-        return cls(*parts)
+        known: PyTree = none, none, none > 0, no, none[..., 0]
+        counted: PyTree = zero + 1, zero, no, zero, np.full(runs, np.inf, x.dtype)
+        return cls(*known, *counted)
 
 
 class Generation(NamedTuple):
@@ -152,8 +143,10 @@ class CMA(Swarm):
         cloud, draws, seen, told, restarts = state.memory
         seen, told = seen.at[told].set(lax.stop_gradient(values)), told + 1
         restart_key, draw_key = jax.random.split(key)
+        twins = jnp.nan_to_num(lax.stop_gradient(jnp.abs(values[0] - values[-1])), posinf=0)
         restarts = restarts._replace(
-            lead=restarts.lead + jnp.where(restarts.is_small, -_LARGE_SHARE, 1)
+            noise=jnp.where(restarts.is_noisy, 0.9 * restarts.noise + 0.1 * twins, 0),
+            lead=restarts.lead + jnp.where(restarts.is_small, -_LARGE_SHARE, 1),
         )
 
         def next_generation() -> tuple[Cloud, Restarts]:
@@ -167,7 +160,10 @@ class CMA(Swarm):
             grown = 1 + (state.fraction**2 * (len(draws) - 1)).astype(jnp.int32)
             # A cloud whose values differ by little more than noise can see only if it widens.
             is_blind = ranked[size * 3 // 4] - ranked[size // 4] < _CLEAR * restarts.noise
-            moved = moved._replace(rounds=jnp.where(restarts.is_noisy, grown, moved.rounds), sigma=jnp.where(is_blind, 1.1 * cloud.sigma, moved.sigma))
+            moved = moved._replace(
+                rounds=jnp.where(restarts.is_noisy, grown, moved.rounds),
+                sigma=jnp.where(is_blind, 1.1 * cloud.sigma, moved.sigma),
+            )
             ends = _spent(moved, ranked, size, state.value) & (
                 ~restarts.is_noisy | ~all_finite(moved.root)
             )

@@ -66,7 +66,7 @@ def test_a_recording_that_does_not_determine_the_gain_is_refused(key, rng):
     system = maps.OGYHenon()
     long = control.simulate(system, None, START, 300_000, dither=0.01, key=key)
     short = control.simulate(system, None, START, 5000, dither=0.01, key=key)
-    recordings = [(run.states[:, 0], run.perturbations) for run in (long, short)]
+    recordings = [(long.states[:, 0] + rng.normal(0, 0.2, len(long.states)), long.perturbations)]
     recordings += [
         (short.states + rng.normal(0, 0.02, (5000, 2)), short.perturbations) for _ in range(7)
     ]
