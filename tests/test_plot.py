@@ -49,3 +49,19 @@ def test_a_diagram_puts_ink_on_the_attractor_alone(ax):
     ink = jn.plot.bifurcation(diagram, ax=ax).collections[0].get_array()
     assert np.count_nonzero(ink, axis=0).tolist() == [1, 2, 0]
     assert ax.get_xlabel() == "r"
+
+
+def test_the_evidence_marks_the_answer(ax):
+    found = jn.series.embedding(np.sin(0.2 * np.arange(500)))
+    assert jn.plot.evidence(found, ax=ax).lines[1].get_xdata()[0] == found.delay
+
+
+@pytest.mark.long
+def test_a_plane_of_periods_sets_chaos_and_escape_apart(ax):
+    def attractor(r, x0):
+        return jn.maps.attractor_period(jn.maps.Logistic(r), x0)
+
+    plane = jn.sweep(attractor, {"x0": [0.3, 0.4], "r": [2.5, 3.2, 3.9, 4.5]})
+    jn.plot.periods(plane, ax=ax).figure.savefig(io.BytesIO())
+    mesh = ax.collections[0]
+    assert len({tuple(colour) for colour in mesh.get_facecolors()}) == 4

@@ -88,7 +88,7 @@ class Memory(System):
         return compose(rule, rows, own.weights, own.threshold).reshape(shape)
 
     def within_domain(self) -> "Memory":
-        """Return the memory as `recall` uses it: what training has pushed out of range is clipped."""
+        """Return the memory as `recall` uses it: with trained numbers clipped to their range."""
         own = copy.copy(self)  # the constructor would read every weight to check it
         vars(own).update(
             weights=confined(self.weights),

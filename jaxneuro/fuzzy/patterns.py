@@ -66,7 +66,7 @@ def memberships(name: str, values: ArrayLike) -> Array:
 
 
 def confined(x: Array, low: float = 0, high: float = 1) -> Array:
-    """A trained number, clipped. Beyond its domain it keeps its derivative, so that it can return."""
+    """A trained number, clipped. It keeps its derivative, so that it can come back."""
     if not is_traced(x):
         return x.clip(low, high)
     fixed = jax.lax.stop_gradient(x)

@@ -27,7 +27,7 @@ class Annealing(Network):
 
 
 def softassign(logits: Float[Array, "n n"]) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
-    """`exp(logits)` with rows and columns scaled towards sums of 1; and the log of the columns' scales."""
+    """`exp(logits)` scaled towards sums of 1 both ways; and the logs of the columns' scales."""
     weights = jnp.exp(logits - lax.stop_gradient(logits.max(axis=1, keepdims=True)))
 
     def normalise(columns: Array) -> Array:

@@ -16,7 +16,7 @@ _RATE, _CORRECTIONS = 0.3, 6
 
 
 class Priced(NamedTuple):
-    """The smoothed forces, the outputs, a multiplier for each group and each other row, the time."""
+    """The smoothed forces, the outputs, each constraint's multiplier, and the time."""
 
     u: Float[Array, " n"]
     v: Float[Array, " n"]

@@ -161,7 +161,7 @@ def projection(patterns: ArrayLike, beta: Scalar | None = None) -> Binary:
 
 
 def dense(patterns: ArrayLike, beta: Scalar = 1.0) -> Dense:
-    """The modern Hopfield memory (Ramsauer and others, 2021), which holds exponentially many patterns.
+    """The modern Hopfield memory, of exponential capacity (Ramsauer and others, 2021).
 
     Args:
         patterns: One to a row, or a stack of pictures: any real numbers, of about equal length.

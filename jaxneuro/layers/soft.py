@@ -46,8 +46,8 @@ def relaxed(
         steps: Those of the cooling.
 
     Returns:
-        Numbers in [0, 1]: each bit, `v[x, y]` for city `y` after city `x`, or `v[i, k]` for item `i`
-        at place `k`.
+        Numbers in [0, 1]: each bit, `v[x, y]` for city `y` after city `x`, or `v[i, k]` for item
+        `i` at place `k`.
 
     Example:
         >>> jn.layers.relaxed(jn.problems.qubo([[-1, 3], [0, -2]]), key=key).round().tolist()

@@ -28,7 +28,8 @@ class Progress(NamedTuple):
     Example:
         >>> def enough(progress):
         ...     return progress.evaluations >= 20
-        >>> int(jn.minimize(jn.problems.sphere(2), jn.swarm.PSO(10), key=key, callback=enough).steps)
+        >>> bowl = jn.problems.sphere(2)
+        >>> int(jn.minimize(bowl, jn.swarm.PSO(10), key=key, callback=enough).steps)
         2
     """
 

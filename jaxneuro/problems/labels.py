@@ -1,4 +1,4 @@
-"""Couplings and graphs as people have them: dicts, labelled edges, networkx graphs, dimod models."""
+"""Problems as people have them: dicts, labelled edges, networkx graphs, dimod models."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple

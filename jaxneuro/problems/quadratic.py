@@ -166,7 +166,7 @@ class Quadratic(Problem):
         return usual_sweeps(self)
 
     def local_search(self, x: Array, steps: int, key: PRNGKeyArray) -> Int[Array, " n"]:
-        """Return the best solution from so many sweeps of annealing, with tabu and cluster moves."""
+        """Return the best solution from so many sweeps of annealing, tabu and cluster moves."""
         return self.polish(x[None], steps, key[None]).x[0]
 
     def polish(

@@ -24,7 +24,7 @@ class Standing(NamedTuple):
 
 
 class Rounds(System):
-    """It stops at the target; or without one, once `patience` rounds in a row have found nothing."""
+    """It stops at the target; or without one, after `patience` idle rounds in a row."""
 
     problem: Any
     target: Scalar | None
