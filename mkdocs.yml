@@ -7,7 +7,11 @@ nav:
   - Models:
       - problems.md
       - hopfield.md
+      - black-box.md
+      - layers.md
       - maps.md
+      - flows.md
+      - series.md
       - rbf.md
       - swarms.md
       - control.md

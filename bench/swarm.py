@@ -89,7 +89,7 @@ def share_of_targets(solver, dim, instances):
 
 def quality():
     solvers = [
-        ("default (`CMA`)", partial(ours, None), "ioh"),
+        ("default (`Hybrid`)", partial(ours, None), "ioh"),
         ("`PSO`", partial(ours, PSO()), "ioh"),
         ("`SACPSO`", partial(ours, SACPSO()), "ioh"),
         ("pygmo `pso`", pygmo_pso, "pygmo"),

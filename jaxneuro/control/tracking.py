@@ -49,7 +49,8 @@ class Tracking(Controller):
         p, own = self.inner.act(x - shifts[now], own)
         pull = self.inner.gains[now] * (1 if self.units is None else self.units)
         near = self.square(offset) * jnp.sum(pull**2) < (_REACH * self.max_perturbation) ** 2
-        near &= self.square(offset) < (self.inner.radii[now] / 16) ** 2
+        # A longer orbit's radii may already have been cut to where the map is nearly linear.
+        near &= self.square(offset) < (self.inner.radii[now] / (16 if len(shifts) == 1 else 2)) ** 2
         notes = jnp.stack([now.astype(x.dtype), near.astype(x.dtype), p])
         return p, jnp.concatenate([shifts.ravel(), offset, notes, own])
 

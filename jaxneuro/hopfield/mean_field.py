@@ -83,6 +83,8 @@ class MeanField(Method):
         return self.choose(problem, _RESTARTS)(problem)
 
     def before_polish(self, problem: Problem) -> tuple[int, int]:
+        if not problem.polish_branches:
+            return super().before_polish(problem)
         return 30 if is_of_kind(problem, TSP) else 200, 2
 
 

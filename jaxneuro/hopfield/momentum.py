@@ -68,7 +68,9 @@ class Momentum(Method[Quadratic]):
         return 64 if problem.neurons[0] <= _LARGE else 32
 
     def before_polish(self, problem: Quadratic) -> tuple[int, int]:
-        return min(self.default_steps(problem), 200), 2
+        if problem.polish_branches:
+            return 200, 2
+        return super().before_polish(problem)  # on a large problem it is as quick as annealing
 
 
 class Motion(NamedTuple):

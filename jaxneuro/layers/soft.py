@@ -18,7 +18,7 @@ from jaxneuro.hopfield.annealing import softassign
 from jaxneuro.problems import TSP, Assignment, Constrained, Problem, Quadratic
 from jaxneuro.problems.kinds import by_kind, is_of_kind
 
-_TEMPERATURES = {Quadratic: 0.15, Constrained: 0.2, TSP: 0.25, Assignment: 0.1}
+_TEMPERATURES = {Quadratic: 0.15, Constrained: 0.2, TSP: 0.25, Assignment: 0.5}
 _TAUGHT = 16  # the last steps, through which the gradient passes
 _HOTTER = 4.0
 
@@ -40,7 +40,7 @@ def relaxed(
         problem: Bits, with or without constraints; a `TSP`; or an assignment.
         key: The source of the network's start.
         temperature: In units that the problem sets, so its scale does not matter. By default 0.15
-            for bits, 0.2 under constraints, 0.25 for a tour, and 0.1 for an assignment.
+            for bits, 0.2 under constraints, 0.25 for a tour, and 0.5 for an assignment.
         activation: Such as `Fourier()`, whose parameters get gradients too. In a tour or an
             assignment, its departure from the sigmoid is added to each entry's logit.
         steps: Those of the cooling.

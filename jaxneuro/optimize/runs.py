@@ -8,17 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import cast, select
+from jaxneuro.core.arrays import Scalar, cast, select
 from jaxneuro.core.checks import LARGEST_COUNT
 from jaxneuro.core.control_flow import each
 from jaxneuro.core.draws import fold_in
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated_batch
+from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.core.module import Module
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.system import System
 from jaxneuro.optimize.goals import Goal
-from jaxneuro.problems import Method, Problem, Search
+from jaxneuro.problems import Method, Problem, Quadratic, Search
 
 FEWEST_LANES = 8
 """Fewer runs than this along the last axis would leave the CPU's vectors half empty."""
@@ -173,6 +175,20 @@ def with_optimum(problem: Problem, found: Solution) -> Solution:
         evaluations=count,
         status=status_where(values < jnp.inf, Status.UNCONVERGED),
     )
+
+
+def with_crossing(
+    problem: Quadratic, found: Solution, steps: int, key: PRNGKeyArray, target: Scalar | None
+) -> Solution:
+    """The best run takes over the best parts of the others."""
+    keys = jax.vmap(fold_in, (None, 0))(
+        fold_in(key, LARGEST_COUNT - 1), jnp.arange(len(found.x), dtype=jnp.int32)
+    )
+    x, value, taken = plainly_fused(lambda: problem.crossed(found.x, steps, keys, target))
+    best = argmin(found.value)
+    values = found.value.at[best].set(value.astype(found.value.dtype))
+    count = total(jnp.stack([found.evaluations, taken]))
+    return dataclasses.replace(found, x=found.x.at[best].set(x), value=values, evaluations=count)
 
 
 def best_of(found: Solution) -> Solution:

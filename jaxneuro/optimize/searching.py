@@ -10,9 +10,10 @@ from jaxneuro.core.checks import require_count
 from jaxneuro.core.draws import batchable
 from jaxneuro.execution import on_the_host, run_batch, run_compiled, run_in_precision
 from jaxneuro.optimize.goals import Goal
-from jaxneuro.optimize.runs import Runs, Solution, best_of, total, with_optimum
+from jaxneuro.optimize.runs import Runs, Solution, best_of, total, with_crossing, with_optimum
 from jaxneuro.optimize.trials import RunsJob, in_their_precision
-from jaxneuro.problems import Method, Problem
+from jaxneuro.problems import Method, Problem, Quadratic
+from jaxneuro.problems.kinds import is_of_kind
 
 
 class Effort(NamedTuple):
@@ -30,7 +31,7 @@ def search(
     problem: Problem, method: Method, key: PRNGKeyArray, goal: Goal, effort: Effort
 ) -> Solution:
     """`minimize`, for a problem in a form that the method can work on."""
-    if problem.polish_branches and effort.polish is not False:
+    if problem.polish_is_sequential and effort.polish is not False:
         return on_the_host(_search, problem, method, key, goal, effort)
     return _search(problem, method, key, goal, effort)
 
@@ -62,6 +63,11 @@ def _search(
     def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
         job = RunsJob(Runs(problem, method, batchable(key), steps, history, goal), polishing)
         found, rough = run_batch(job, restarts, progress=progress, remedy="ask for fewer restarts")
+        is_large = is_of_kind(problem, Quadratic) and not problem.polish_branches
+        if is_large and polishing and max_evaluations is None:
+            found = run_compiled(
+                with_crossing, problem, found, polishing, batchable(key), goal.target
+            )
         return run_compiled(with_optimum, problem, found) if enumerates else found, rough
 
     found, rough = in_their_precision(all_runs, problem, method)

@@ -115,7 +115,10 @@ class RunsJob(Job):
             return self.runs.trials(indices)
         solutions = functools.partial(self.runs.solutions, indices, self.polishing)
         # Such searches are long programs of small operations, which gain nothing from fusion.
-        return plainly_fused(solutions) if self.layout.branches else solutions()
+        is_long = self.layout.branches or (
+            self.polishing and self.runs.problem.polish_is_sequential
+        )
+        return plainly_fused(solutions) if is_long else solutions()
 
     @property
     def layout(self) -> Layout:

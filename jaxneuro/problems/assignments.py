@@ -25,6 +25,7 @@ class Assignment(Problem):
     costs: Float[Array, "n n"]
     needs_float64: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     polish_branches: ClassVar[bool] = True
+    polish_is_sequential: ClassVar[bool] = True
 
     @property
     def neurons(self) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, cast, select
-from jaxneuro.core.control_flow import cond, scan
+from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.system import StepNumber
 from jaxneuro.problems.bit_moves import Bits, Graph, annealed, tabu_search, with_clusters_flipped
@@ -23,22 +23,25 @@ if TYPE_CHECKING:
     from jaxneuro.problems.quadratic import Quadratic
 
 
-_SMALL = 600  # bits, up to which tabu search pays, and a dense matrix is as quick as any
+SMALL = 600
+"""Bits, up to which tabu search pays, and a dense matrix is as quick as any."""
+
 _STRONGEST = 6  # links of a dense matrix that join a bit to a cluster
-_SWEEPS = 100  # to a round
+_SWEEPS, _QUENCH = 100, 3  # to a round
 _TAKEN = 0.12  # the share of uphill flips that sets the unit of temperature
-_COLD, _QUENCH = 0.2, 3
+_COLD = 0.2
 _LINE = 8  # rounds
+_LONGER = 8  # the search after a merge, to that of a run by itself
 _LUCK = 4096  # places at which a sweep's random numbers may start
 
 
 def usual_sweeps(problem: "Quadratic") -> int:
-    """About a second's worth for each 1,000 bits, up to 10,000 of them."""
+    """For each of a small problem's two runs, or of a large one's many."""
     n, weights = problem.neurons[0], problem.weights
-    if n <= _SMALL:
+    if n <= SMALL:
         return _SWEEPS * min(20 + 2 * n, 400)
     width = weights.width if isinstance(weights, SparseMatrix) else n // 8
-    return _SWEEPS * max(round(13_000 / (10 + width) * min(10_000 / n, 1) ** 1.5), 8)
+    return max(round(1500 / (10 + width) * min(10_000 / n, 1) ** 1.5), 4)
 
 
 def improve_bits(
@@ -49,75 +52,82 @@ def improve_bits(
     target: Scalar | None,
 ) -> Polished:
     """The best solution that each search finds in so many sweeps."""
-    frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(sweeps, _SWEEPS)
-    rounds = sweeps // length
-    patience = max(rounds // 2, 20) if problem.neurons[0] <= _SMALL else rounds
-    found, steps = _Cycling(frozen, target, rounds, length, patience, _graph(frozen)).improved(
-        xs, keys
-    )
+    found, steps = _Cycling.on(problem, sweeps, target).improved(xs, keys)
     return Polished(found, problem.value(found), steps)
+
+
+def merged(
+    problem: "Quadratic",
+    xs: Int[Array, "runs n"],
+    sweeps: int,
+    keys: PRNGKeyArray,
+    target: Scalar | None,
+) -> Polished:
+    """One solution takes in each of these in turn, and is searched on for a while after each.
+
+    It is then never the worse for more of them.
+    """
+    search = _Cycling.on(problem, _LONGER * sweeps, target)
+
+    def merge(best: Array, run: tuple[Array, PRNGKeyArray]) -> tuple[Array, Array]:
+        best = search.merged(search.bits(best), search.bits(run[0]), jnp.zeros((), problem.dtype))
+        found, steps = search.improved(best[None], run[1][None])
+        return found[0], steps[0]
+
+    x, steps = scan(merge, xs[0], (xs, keys))
+    return Polished(x, problem.value(x), steps)
 
 
 class _Cycling(Rounds):
     graph: Graph
+
+    @classmethod
+    def on(cls, problem: "Quadratic", sweeps: int, target: Scalar | None) -> "_Cycling":
+        frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(sweeps, _SWEEPS)
+        rounds = sweeps // length
+        return cls(frozen, target, rounds, length, max(rounds // 2, 20), _graph(frozen))
 
     def first_walk(self, x: Array) -> Array:
         return x
 
     def round(self, state: Standing, number: StepNumber, key: PRNGKeyArray) -> tuple[Array, Array]:
         heat_key, tabu_key, choice_key = jax.random.split(key, 3)
-        best, own, n = self._bits(state.best), self._bits(state.walk), len(state.best)
-        heat, tenure, cut = uniform(choice_key, (3,), own.signs.dtype)
+        best, n = self.bits(state.best), len(state.best)
+        heat, tenure, cut = uniform(choice_key, (3,), best.signs.dtype)
         unit = temperature_for(-(best.signs * best.fields)[:n], _TAKEN)
-        if n <= _SMALL:
-            # A line of solutions starts afresh every few rounds, and ends by merging with the best.
-            age = (number + _LINE - 1) % _LINE
-            is_new = (age == 0) & (number > 1)
-            found = self._annealed(
-                own, unit * jnp.where(is_new, 4, 0.5 * 4**heat), _COLD * unit, heat_key
-            )
-            draws = jax.random.randint(
-                tabu_key, (self.length * max(n // 40, 2),), 0, 2**30, jnp.int32
-            )
-            tenure = jnp.minimum(4 * max(n / 24, 3) ** tenure, n / 3).astype(jnp.int32)
-            found = self._bits(tabu_search(self.graph, found, draws, tenure)[:n] < 0)
+        if n > SMALL:
+            found = self._annealed(best, unit * (0.45 + 0.4 * heat), _COLD * unit, heat_key)
+            return self.merged(best, found, cut), state.walk
+        # A line of solutions starts afresh every few rounds, and ends by merging with the best.
+        own, age = self.bits(state.walk), (number + _LINE - 1) % _LINE
+        is_new = (age == 0) & (number > 1)
+        found = self._annealed(
+            own, unit * jnp.where(is_new, 4, 0.5 * 4**heat), _COLD * unit, heat_key
+        )
+        draws = jax.random.randint(tabu_key, (self.length * max(n // 40, 2),), 0, 2**30, jnp.int32)
+        tenure = jnp.minimum(4 * max(n / 24, 3) ** tenure, n / 3).astype(jnp.int32)
+        x = jnp.int32(tabu_search(self.graph, found, draws, tenure)[:n] < 0)
 
-            def merge(found: Bits, other: Bits) -> tuple[Bits, None]:
-                return self._bits(self._merged(other, found, cut)), None
+        def merge(x: Array, other: Array) -> tuple[Array, None]:
+            return self.merged(self.bits(other), self.bits(x), cut), None
 
-            others = select(is_new, found, own), select(age == _LINE - 1, best, found)
-            x = jnp.int32(
-                scan(merge, found, jax.tree.map(lambda *x: jnp.stack(x), *others))[0].signs[:n] < 0
-            )
-            return x, x
-        # A large problem is first cooled once, slowly, over many rounds.
-        slow, now = max(int(self.rounds * 0.5), 1), number.astype(unit.dtype)
-        falling = [unit * (1 - (1 - _COLD) * (now + i) / slow) for i in (0, 1)]
-        cycle = [unit * (0.45 + 0.4 * heat), _COLD * unit]
-        start, ends = select(now < slow, (own, falling), (best, cycle))
-        merges = (now + 1 >= slow) | (now == 0)
-        found = self._annealed(start, *ends, heat_key, merges)
-        x = cond(merges, lambda: self._merged(best, found, cut), lambda: state.best)
-        return x, jnp.int32(found.signs[:n] < 0)
+        others = jnp.where(is_new, x, state.walk), jnp.where(age == _LINE - 1, state.best, x)
+        x = scan(merge, x, jnp.stack(others))[0]
+        return x, x
 
-    def _bits(self, x: Array) -> Bits:
+    def bits(self, x: Array) -> Bits:
         x = x.astype(self.problem.dtype)
         fields = self.problem.drive(x) - self.problem.self_weights() * (x - 0.5)
         return Bits(jnp.append(1 - 2 * x, 1), jnp.append(fields, 0))
 
-    def _annealed(
-        self, bits: Bits, first: Array, last: Array, key: PRNGKeyArray, quench: Array | bool = True
-    ) -> Bits:
+    def _annealed(self, bits: Bits, first: Array, last: Array, key: PRNGKeyArray) -> Bits:
         luck_key, offset_key = jax.random.split(key)
-        left = jnp.arange(self.length + _QUENCH, dtype=first.dtype)[::-1] - _QUENCH
-        temperatures = jnp.where(
-            (left < 0) & quench, 0, last + (first - last) * jnp.maximum(left, 0) / self.length
-        )
+        temperatures = jnp.pad(jnp.linspace(first, last, self.length), (0, _QUENCH))
         luck = exponentials(luck_key, len(bits.signs) + _LUCK, first.dtype)
-        offsets = jax.random.randint(offset_key, left.shape, 0, _LUCK, jnp.int32)
+        offsets = jax.random.randint(offset_key, temperatures.shape, 0, _LUCK, jnp.int32)
         return annealed(self.graph, bits, temperatures, luck, offsets)
 
-    def _merged(self, one: Bits, other: Bits, cut: Array) -> Int[Array, " n"]:
+    def merged(self, one: Bits, other: Bits, cut: Array) -> Int[Array, " n"]:
         """The better of the two, with each part of the other that helps."""
         # The energy is quadratic, so the mean of the two fields gives its fall exactly.
         fall = jnp.sum((one.signs - other.signs) * (one.fields + other.fields))
@@ -138,7 +148,7 @@ def _graph(problem: "Quadratic") -> Graph:
     if isinstance(weights, SparseMatrix):
         rows, ends, values = weights.triples()
         values = jnp.where(rows == ends, 0, values)
-        if n > _SMALL:
+        if n > SMALL:
             rows = jnp.where(values == 0, n + 1, rows)
             rows, ends, values = lax.sort((rows, ends, values))
             starts = jnp.searchsorted(rows, jnp.arange(n + 2, dtype=jnp.int32))

@@ -78,6 +78,7 @@ class Constrained(Problem):
     others: Rows = eqx.field(repr=False)
     has_long_sums: bool = eqx.field(static=True, repr=False)
     polish_branches: ClassVar[bool] = True
+    polish_is_sequential: ClassVar[bool] = True
 
     needs_float64 = property(lambda self: self.objective.needs_float64 or self.has_long_sums)  # type: ignore[assignment]
     lost_in_float32 = property(lambda self: self.objective.lost_in_float32 or self.has_long_sums)  # type: ignore[assignment]

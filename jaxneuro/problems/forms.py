@@ -58,8 +58,9 @@ def ising(couplings: Matrix, fields: ArrayLike | Mapping | None = None) -> Quadr
             raise ValueError("A dimod model has its own fields: leave fields out.")
         return _of_a_model(couplings)
     if is_labelled(couplings):
-        edges = edges_of(couplings, fields if isinstance(fields, Mapping) else ())
+        edges = edges_of(couplings)
         if isinstance(fields, Mapping):
+            edges = edges_of(couplings, [*edges.names, *fields])
             fields = [fields.get(name, 0) for name in edges.names]
         return ising(2 * edges.matrix(), fields).changed(labels=Labels(edges.names, -1))
     matrix = square_matrix("couplings", couplings)

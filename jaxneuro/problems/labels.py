@@ -82,7 +82,7 @@ def numbered(labels: Iterable[Hashable]) -> tuple[Hashable, ...]:
 
 def from_model(model: Any) -> tuple[Edges, np.ndarray, bool]:
     """A model's couplings and linear terms, and whether its variables are spins."""
-    if callable(model.vartype):
+    if not hasattr(model.vartype, "name"):
         raise ValueError("Only a binary quadratic model can be read: convert it to one first.")
     edges = edges_of(dict(model.quadratic), model.linear)
     return (

@@ -76,6 +76,9 @@ class Problem(Module):
     polish_branches: ClassVar[bool] = False
     """Whether local search takes one of several paths, all of which a batch would compute."""
 
+    polish_is_sequential: ClassVar[bool] = False
+    """Whether it is a long loop of scalar work, which only a CPU runs well."""
+
     needs_float64: ClassVar[bool] = False
     """Whether `value` works in float64, because float32 would round its whole numbers."""
 

@@ -15,7 +15,7 @@ from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, wi
 from jaxneuro.core.checks import require_finite
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.rounding import rounding_to_float32
-from jaxneuro.problems.bit_search import improve_bits, usual_sweeps
+from jaxneuro.problems.bit_search import SMALL, improve_bits, merged, usual_sweeps
 from jaxneuro.problems.constraints import Constrained, as_rows, constrained
 from jaxneuro.problems.enumeration import MOST_BITS, lowest_bits
 from jaxneuro.problems.labels import Labels
@@ -50,7 +50,7 @@ class Quadratic(Problem):
     lost_in_float32: bool = eqx.field(static=True, repr=False)  # type: ignore[misc]
     labels: Labels | None = eqx.field(static=True, repr=False)
     takes_lanes: ClassVar[bool] = True
-    polish_branches: ClassVar[bool] = True
+    polish_is_sequential: ClassVar[bool] = True
 
     def __init__(
         self, weights: Matrix, bias: ArrayLike | None = None, offset: ArrayLike = 0.0
@@ -175,6 +175,14 @@ class Quadratic(Problem):
         return improve_bits(self, xs, steps, keys, target)
 
     @property
+    def polish_branches(self) -> bool:  # type: ignore[override]
+        return self.neurons[0] <= SMALL
+
+    def crossed(self, xs: Array, steps: int, keys: PRNGKeyArray, target: Scalar | None) -> Polished:
+        """Return one solution that is made of the best parts of these."""
+        return merged(self, xs, steps, keys, target)
+
+    @property
     def solutions_to_try(self) -> int | None:
         return 2 ** self.neurons[0] if self.neurons[0] <= MOST_BITS else None
 
@@ -235,4 +243,4 @@ def checked_vector(
     if vector.shape != (size,):
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
     require_finite(name, vector)
-    return vector if dtype is None or is_traced(vector) else vector.astype(dtype)  # type: ignore[return-value]
+    return vector if dtype is None or isinstance(vector, jax.Array) else vector.astype(dtype)

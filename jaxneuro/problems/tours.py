@@ -29,6 +29,7 @@ class Tour(Problem):
     """Find the shortest closed tour. A tour is an order of the cities, numbered from 0."""
 
     polish_branches: ClassVar[bool] = True
+    polish_is_sequential: ClassVar[bool] = True
 
     @property
     @abc.abstractmethod

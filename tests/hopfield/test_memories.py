@@ -43,13 +43,13 @@ def test_dense_recall_is_its_formula(rng):
     ],
 )
 def test_a_memory_trains_and_stays_in_its_domain(make, rng):
-    cues, wanted = np.float32(rng.random((2, 4, 6)))
-    memory, adam = make(cues), optax.adam(0.05)
+    cues, patterns = np.float32(rng.random((2, 4, 6)))
+    memory, adam = make(patterns), optax.adam(0.05)
 
     @eqx.filter_jit
     @eqx.filter_value_and_grad
     def loss(memory):
-        return jnp.mean((getattr(memory, "step", memory.recall)(cues) - 1.5 * wanted) ** 2)
+        return jnp.mean((getattr(memory, "step", memory.recall)(cues) - 1.5 * cues) ** 2)
 
     state, first = adam.init(eqx.filter(memory, eqx.is_array)), loss(memory)[0]
     for _ in range(100):

@@ -71,7 +71,7 @@ def test_assignments_reach_the_brute_force_optimum(key, rng):
     for A, B, costs in rng.integers(-9, 20, (4, 3, 7, 7)):
         values = (A * B[orders[:, :, None], orders[:, None]]).sum(axis=(1, 2))
         values += costs[np.arange(7), orders].sum(axis=1)
-        assert jn.minimize(assignment(A, B, costs), key=key).value == values.min()
+        assert jn.minimize(assignment(A, B, costs), key=key).value == float(values.min())
 
 
 @pytest.mark.long
