@@ -200,7 +200,7 @@ def _simulate(
     measures = [jnp.asarray(measure, x0.dtype) for measure in (capture, held, losses)]
     capture, held, losses = nan_unless(jnp.asarray(loop.controller.target is not None), measures)
     states, pushes, observations = run.trace if recorded else (None,) * 3
-    states = layout.pack(states) if recorded else None
+    states = layout.pack(states) if recorded else None  # type: ignore[arg-type]
     status = run.status
     if stored is not None and stored.itemsize < x0.dtype.itemsize:
         blurred = _is_blurred(controller, seen, loop.sensed(last))

@@ -92,7 +92,7 @@ def best_reading(
     best, error = Reading(table, readings[0], parameter, key, 0, 0), np.inf
     for count in counts:
         option = best._replace(lags=count, kicks=count + len(readings) - 1)
-        if (found := option.model().error) < _WORTH_A_COORDINATE * error:
+        if (found := float(option.model().error)) < _WORTH_A_COORDINATE * error:
             best, error = option, found
         if error < _EXACT or count > best.lags + 1:
             break

@@ -181,7 +181,7 @@ class _OfAnAssignment(Costs):
 def costs_of(problem: Problem) -> Costs:
     """Refuses a problem of any other kind."""
     kinds = {Quadratic: _OfBits, Constrained: _OfBits, TSP: _OfATour, Assignment: _OfAnAssignment}
-    return by_kind(problem, kinds, "This layer", "in a box, differentiate minimize itself")(problem)
+    return by_kind(problem, kinds, "This layer", "in a box, differentiate minimize itself")(problem)  # type: ignore[abstract]
 
 
 def quickly_solved(costs: Costs, key: PRNGKeyArray, start: Array | None = None) -> Array:

@@ -66,7 +66,7 @@ def _relaxed(
 ) -> Array:
     network = cast(method, problem.dtype).system(cast(problem, problem.dtype), steps)
     if is_of_kind(problem, TSP):  # a network that settles on one tour has no gradient left
-        network = dataclasses.replace(network, lateness=0.0)
+        network = dataclasses.replace(network, lateness=0.0)  # type: ignore[call-arg]
     cooling = frozen(network)
     state = run_steps(cooling, cooling.init(key), steps).state
     state = times(_TAUGHT, jax.checkpoint(lambda x: network.step(x)._replace(time=x.time)), state)

@@ -84,7 +84,7 @@ def _newton_step(measures: Callable[[Array], tuple], x: Array) -> Array:
     free = jnp.hstack([curvature / unit, normals.T])
     matrix = jnp.vstack(
         [
-            jnp.where(held[:, None], jnp.eye(*free.shape, dtype=x.dtype), free),
+            jnp.where(held[:, None], jnp.eye(len(free), free.shape[1], dtype=x.dtype), free),
             jnp.hstack([normals, jnp.diag(~binds).astype(x.dtype)]),
         ]
     )

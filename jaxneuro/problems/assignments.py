@@ -104,7 +104,7 @@ def assignment(A: ArrayLike, B: ArrayLike, costs: ArrayLike | None = None) -> As
         matrices,  # type: ignore[arg-type]
         lambda x: np.sort(x[0], None) @ np.sort(x[1], None) + x[2].max(axis=1).sum(),
     )
-    return Assignment(A=A, B=B, costs=costs, needs_float64=exact)  # type: ignore[call-arg]
+    return Assignment(A=A, B=B, costs=costs, needs_float64=exact)  # type: ignore[call-arg, arg-type]
 
 
 def strongest_matching(v: Float[Array, "n n"]) -> Int[Array, " n"]:

@@ -177,7 +177,7 @@ def as_limits(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> l
         raise ValueError(f"lower and upper must each be one number, or {count}: one to a row.")
     limits = [(jnp if is_traced(x) else np).broadcast_to(x, (count,)) for x in limits]
     if not is_traced(limits) and not np.all(np.asarray(limits[0]) <= np.asarray(limits[1])):
-        raise ValueError(f"lower ({lower}) must be at most upper ({upper}), and neither NaN.")
+        raise ValueError(f"lower ({lower!s}) must be at most upper ({upper!s}), and neither NaN.")
     return limits
 
 

@@ -1,13 +1,13 @@
 """The one place that asks what kind a problem is."""
 
 from collections.abc import Mapping
-from typing import TypeGuard, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 Choice = TypeVar("Choice")
 Kind = TypeVar("Kind")
 
 
-def by_kind(problem: object, choices: Mapping[type, Choice], user: object, remedy: str) -> Choice:
+def by_kind(problem: object, choices: Mapping[Any, Choice], user: object, remedy: str) -> Choice:
     """The choice for the first kind that the problem is of. `user` is named in a refusal."""
     for kind, choice in choices.items():
         if isinstance(problem, kind):

@@ -243,4 +243,4 @@ def checked_vector(
     if vector.shape != (size,):
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
     require_finite(name, vector)
-    return vector if dtype is None or isinstance(vector, jax.Array) else vector.astype(dtype)
+    return vector if dtype is None or isinstance(vector, jax.Array) else vector.astype(dtype)  # type: ignore[return-value]

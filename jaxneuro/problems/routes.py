@@ -87,7 +87,7 @@ def route(cities: Any, *, start: Hashable | None = None, end: Hashable | None = 
         # Reversals need the joins to be the same both ways, so a free end pays to be joined.
         if None in (first, last):
             surcharge = 3 * np.abs(cities.capped()).max() + (not distances.any())
-        out = back = np.where(np.isin(numbers, [first, last]), 0, surcharge or np.inf)
+        out = back = np.where(np.isin(numbers, [first, last]), 0, surcharge or np.inf)  # type: ignore[arg-type]
     joins = [x.astype(distances.dtype) for x in (back[:, None], np.append(out, 0)[None])]
     closed = TSP(xp.vstack([xp.hstack([distances, joins[0]]), joins[1]]))
     return Route(cities, closed, surcharge, first, last)

@@ -257,7 +257,7 @@ def _predict(net: RBF, z: Array) -> Array:
 
 def _with_all_digits(net: RBF, z: Array) -> Array:
     assert net.remainder is not None
-    weights, bias, trend = net.remainder
-    trend = None if net.trend is None else net.trend + trend
+    weights, bias, slopes = net.remainder
+    trend = None if net.trend is None else net.trend + slopes
     whole = {"weights": net.weights + weights, "bias": net.bias + bias, "trend": trend}
     return net.replace(remainder=None, **whole).output(z)

@@ -70,7 +70,7 @@ def linear_law(y: Table, shape: Shape) -> Linear:
     trend, season = (
         sum(getattr(law.calendar, part) for law in laws) / 3 for part in ("trend", "season")
     )
-    return Linear(np.mean(coefficients, axis=0), Calendar(trend, season))
+    return Linear(np.mean(coefficients, axis=0), Calendar(trend, season))  # type: ignore[arg-type]
 
 
 def _season(y: Table) -> int:

@@ -189,4 +189,4 @@ def _judged(z: Table, found: Embedding, models: list[_Model], dt: float) -> Expo
         ok = nonlinear and value > 3 * error and value / 4 < rate < 3 * value
     status = status_where(np.asarray(ok), Status.UNCONVERGED)  # type: ignore[arg-type]
     rates = [np.asarray(x / dt) for x in (value, error, estimates, rate)]
-    return Exponent(*rates[:3], ahead * dt, curve, rates[3], status=status)  # type: ignore[call-arg]
+    return Exponent(*rates[:3], ahead * dt, curve, rates[3], status=status)  # type: ignore[call-arg, misc]

@@ -63,7 +63,7 @@ def fit(
     y = np.log(table) if logarithmic else table
     model = _network(y, shape, key, delay, dimension) or _linear_with_drift(y, shape, key)
     own: dict = {"shape": np.shape(series)[1:], "logarithmic": bool(logarithmic)}
-    return dataclasses.replace(model, state=table[-model.law.length :].ravel(), **own)
+    return dataclasses.replace(model, state=table[-model.law.length :].ravel(), **own)  # type: ignore[arg-type]
 
 
 def _noise_grows(table: Table, shape: Shape) -> bool:
@@ -99,7 +99,7 @@ def _linear_with_drift(y: Table, shape: Shape, key: PRNGKeyArray) -> Forecaster:
         errors, spreads, _ = backtest(_lengthened(earlier), y, np.array([origin]), steps)
         lacks = np.sqrt(np.maximum((errors[0] / 1.96) ** 2 - spreads[0] ** 2, 0))
         needs.append((lacks / np.arange(1, steps + 1)[:, None])[steps // 3 :])
-    return dataclasses.replace(model, drift=np.quantile(np.vstack(needs), 0.95, axis=0))
+    return dataclasses.replace(model, drift=np.quantile(np.vstack(needs), 0.95, axis=0))  # type: ignore[arg-type]
 
 
 def _lengthened(model: Forecaster) -> Forecaster:
@@ -175,5 +175,5 @@ class _Design:
         errors = t[rows] - outputs(net, X[rows])
         errors *= max(error / np.sqrt(np.mean(errors**2)), 1)
         bounds = np.array([t.min(axis=0) - 0.2, t.max(axis=0) + 0.2])
-        law = Nonlinear(DelayMap(net, self.step, self.step), expected, spread, bounds)
+        law = Nonlinear(DelayMap(net, self.step, self.step), expected, spread, bounds)  # type: ignore[arg-type]
         return _forecaster(law, y, errors * spread, key)

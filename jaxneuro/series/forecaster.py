@@ -174,4 +174,4 @@ def backtest(
 
 def _from_each(model: Forecaster, states: Array, times: Array, steps: int) -> Array:
     # The range of 32 draws holds a new one 94 times in 100.
-    return jax.lax.map(lambda start: paths(model, *start, steps, 32), (states, times))
+    return jax.lax.map(lambda start: paths(model, start[0], start[1], steps, 32), (states, times))

@@ -38,7 +38,7 @@ def descent_from(points: Columns, units: Array) -> Descent:
     (dim, count), zero, none = points.shape, jnp.int32(0), jnp.zeros_like(units)
     probes, worst = jnp.zeros((2, 2 * dim + count), units.dtype), jnp.asarray(jnp.inf, units.dtype)
     units = jnp.where(units > 0, units, 1)
-    return Descent(
+    return Descent(  # type: ignore[call-arg]
         none, worst, units, jnp.outer(none, none), none, none, probes, *[zero] * 4, points
     )
 
