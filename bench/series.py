@@ -45,7 +45,8 @@ def exponents():
         within = sum(abs(x.value - source.exponent) < 2 * x.error for x in found)
         peer = "skipped"
         if installed("nolds"):
-            peer = f"{by_nolds('lyap_r', source.sample(5000, 0.01, 22)) / source.dt / source.exponent:.2f}"
+            rate = by_nolds("lyap_r", source.sample(5000, 0.01, 22)) / source.dt
+            peer = f"{rate / source.exponent:.2f}"
         label = name + " (unseen)" * (name in UNSEEN)
         rows.append([label, with_range(ratios, ".2f"), sum(x.chaotic for x in found), within, peer])
     for make in coloured_noise, noisy_sine:

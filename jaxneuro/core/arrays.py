@@ -179,6 +179,12 @@ def nan_unless(condition: Array, tree: Tree) -> Tree:
     return jax.tree.map(blank, tree)
 
 
+def rounded_size(size: int, finest: int = 8) -> int:
+    """The next of a few sizes, eight to a doubling, so that near sizes share a compiled program."""
+    step = max(finest, 2 ** (size.bit_length() - 4))
+    return -(-size // step) * step
+
+
 def size_in_bytes(tree: PyTree) -> int:
     """The memory that the arrays, or array descriptions, in `tree` take."""
     leaves = [leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype")]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import Scalar, parameter, trailing
+from jaxneuro.core.arrays import Scalar, cast, parameter, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import normal
@@ -144,7 +144,8 @@ class EdgeField(Annealing):
     @classmethod
     def on(cls, problem: TSP, method: MeanField, steps: int) -> Network:
         distances = jnp.asarray(problem.capped(), problem.dtype)
-        return cls(problem, method, steps, _in_local_units(distances))
+        allowed = problem.ceiling is None or distances < cast(problem.ceiling, distances.dtype)
+        return cls(problem, method, steps, _in_local_units(distances, allowed))
 
     def init(self, key: PRNGKeyArray) -> Edges:
         n, zeros = self.problem.cities, jnp.zeros_like(self.costs)
@@ -205,10 +206,11 @@ class EdgeField(Annealing):
         return ~jnp.eye(len(self.costs), dtype=bool) | (len(self.costs) == 1)
 
 
-def _in_local_units(distances: Array) -> Array:
+def _in_local_units(distances: Array, allowed: Array | bool) -> Array:
     """Distances as multiples of a typical one between near neighbours."""
     distances -= lax.stop_gradient(distances.min())
-    nearest = -lax.top_k(-jnp.where(distances > 0, distances, jnp.inf), min(4, len(distances)))[0]
+    apart = jnp.where(allowed & (distances > 0), distances, jnp.inf)
+    nearest = -lax.top_k(-apart, min(4, len(distances)))[0]
     found = jnp.isfinite(nearest)
     unit = jnp.where(found, nearest, 0).sum() / jnp.maximum(found.sum(dtype=nearest.dtype), 1)
     return distances / jnp.where(unit > 0, unit, 1)

@@ -3,8 +3,9 @@
 import dataclasses
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_key, require_scalars
@@ -17,6 +18,8 @@ from jaxneuro.optimize.trials import require_method, require_problem
 from jaxneuro.optimize.watching import Progress, watching
 from jaxneuro.problems import Box, Method, Problem, Route
 from jaxneuro.problems.kinds import is_of_kind
+from jaxneuro.problems.padding import padded, unpadded
+from jaxneuro.problems.problem import in_float64_if
 
 
 def minimize(
@@ -93,16 +96,32 @@ def minimize(
         )
     start = None if x0 is None else problem.as_start(x0)
     if not is_of_kind(problem, Route):
-        return search(problem, _method(problem, method, start), key, Goal(start, target), effort)
+        return _solved(problem, method, key, Goal(start, target), effort)
     goal = Goal(start, None if target is None else target + problem.surcharge)
-    found = search(problem.tour, _method(problem.tour, method, start), key, goal, effort)
-    x = problem.opened(jnp.asarray(found.x))
-    value, before = problem.value(x), found.unpolished - found.value
-    status = jnp.maximum(found.status, status_where(value < jnp.inf, Status.UNCONVERGED))
-    return dataclasses.replace(
-        found, x=x, value=value, unpolished=value + before.astype(value.dtype), status=status
-    )
+    found = _solved(problem.tour, method, key, goal, effort)
+    return _restated(found, problem, problem.opened(jnp.asarray(found.x)))
 
 
-def _method(problem: Problem, method: Method | None, start: PyTree) -> Method:
-    return method or (problem.default_method() if start is None else Given(start))
+def _solved(
+    problem: Problem, method: Method | None, key: PRNGKeyArray, goal: Goal, effort: Effort
+) -> Solution:
+    if method is not None or goal.start is not None:
+        return search(problem, method or Given(goal.start), key, goal, effort)
+    searched = problem if effort.polish is False else padded(problem)
+    found = search(searched, problem.default_method(), key, goal, effort)
+    return found if searched is problem else _restated(found, problem, unpadded(problem, found.x))
+
+
+def _restated(found: Solution, problem: Problem, x: Array) -> Solution:
+    """What was found for an equivalent problem, as this solution to this one."""
+    value = problem.value(x)
+    notes = found.unpolished, found.value, found.status
+    unpolished, status = in_float64_if(problem.needs_float64, _moved_to, value, *notes)
+    return dataclasses.replace(found, x=x, value=value, unpolished=unpolished, status=status)
+
+
+@jax.jit
+def _moved_to(value: Array, before: Array, after: Array, status: Array) -> tuple[Array, Array]:
+    """The value before the polish lies as far above this one as it did above that after it."""
+    gain = jnp.where(before > after, before - after, 0).astype(value.dtype)
+    return value + gain, jnp.maximum(status, status_where(value < jnp.inf, Status.UNCONVERGED))

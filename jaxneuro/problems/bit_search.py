@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, cast, select
+from jaxneuro.core.arrays import Scalar, cast, is_real, select
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.system import StepNumber
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from jaxneuro.problems.quadratic import Quadratic
 
 
-SMALL = 600
+SMALL = 640
 """Bits, up to which tabu search pays, and a dense matrix is as quick as any."""
 
 _STRONGEST = 6  # links of a dense matrix that join a bit to a cluster
@@ -80,12 +80,16 @@ def merged(
 
 class _Cycling(Rounds):
     graph: Graph
+    brakes: Float[Array, " n"]  # on bits that change nothing, whose flips would waste the search
 
     @classmethod
     def on(cls, problem: "Quadratic", sweeps: int, target: Scalar | None) -> "_Cycling":
         frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(sweeps, _SWEEPS)
         rounds = sweeps // length
-        return cls(frozen, target, rounds, length, max(rounds // 2, 20), _graph(frozen))
+        sizes = jax.tree.map(lambda x: jnp.abs(x) if is_real(x) else x, frozen)
+        pulls = sizes.drive(jnp.ones(frozen.neurons, frozen.dtype))
+        brakes = jnp.where(pulls == 0, 4 * pulls.max(), 0)
+        return cls(frozen, target, rounds, length, max(rounds // 2, 20), _graph(frozen), brakes)
 
     def first_walk(self, x: Array) -> Array:
         return x
@@ -94,7 +98,8 @@ class _Cycling(Rounds):
         heat_key, tabu_key, choice_key = jax.random.split(key, 3)
         best, n = self.bits(state.best), len(state.best)
         heat, tenure, cut = uniform(choice_key, (3,), best.signs.dtype)
-        unit = temperature_for(-(best.signs * best.fields)[:n], _TAKEN)
+        costs = jnp.where(self.brakes > 0, 0, -(best.signs * best.fields)[:n])
+        unit = temperature_for(costs, _TAKEN)
         if n > SMALL:
             found = self._annealed(best, unit * (0.45 + 0.4 * heat), _COLD * unit, heat_key)
             return self.merged(best, found, cut), state.walk
@@ -118,6 +123,7 @@ class _Cycling(Rounds):
     def bits(self, x: Array) -> Bits:
         x = x.astype(self.problem.dtype)
         fields = self.problem.drive(x) - self.problem.self_weights() * (x - 0.5)
+        fields += self.brakes * (2 * x - 1)
         return Bits(jnp.append(1 - 2 * x, 1), jnp.append(fields, 0))
 
     def _annealed(self, bits: Bits, first: Array, last: Array, key: PRNGKeyArray) -> Bits:

@@ -44,7 +44,8 @@ class SparseMatrix(eqx.Module):
 
     def __init__(self, rows: np.ndarray, columns: np.ndarray, values: Numbers, size: int) -> None:
         order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)
-        width = int(np.clip(np.quantile(lengths, 0.8), 1, _WIDEST))
+        usual = -(-int(np.quantile(lengths, 0.75)) // 4) * 4  # the same for similar graphs
+        width = int(np.clip(min(usual, lengths.max()), 1, _WIDEST))
         starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
         xp = jnp if is_traced(values) else np
         columns = np.pad(columns[order], (0, 1)).astype(np.int32)
@@ -87,6 +88,18 @@ class SparseMatrix(eqx.Module):
         """Each entry to this power."""
         tables = self.head.values**power, self.overflow.values**power
         return eqx.tree_at(lambda m: (m.head.values, m.overflow.values), self, tables)
+
+    def padded(self, size: int) -> "SparseMatrix":
+        """With empty rows and columns up to this size, and a round number of pieces."""
+        pieces = -len(self.overflow_rows) % (size // 4)
+        xp = jnp if is_traced(self) else np
+
+        def longer(slots: _Slots, more: int) -> _Slots:
+            return jax.tree.map(lambda x: xp.pad(x, ((0, 0), (0, more))), slots)
+
+        tables = longer(self.head, size - self.size), longer(self.overflow, pieces)
+        rows = xp.pad(self.overflow_rows, (0, pieces), constant_values=size - 1)
+        return eqx.tree_at(lambda m: (m.head, m.overflow, m.overflow_rows), self, (*tables, rows))
 
     def entries(self) -> Array:
         """The stored values, zeros of padding among them."""

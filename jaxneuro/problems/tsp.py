@@ -227,9 +227,8 @@ class TSP(Tour):
     def metric(self) -> tuple[Metric, bool | Bool[Array, ""]]:
         # One forbidden edge then outweighs any tour without.
         distances = jnp.asarray(self.capped(self.cities), self.dtype)
-        return Table(distances), is_symmetric(
-            distances
-        ) if self.symmetric is None else self.symmetric
+        symmetric = is_symmetric(distances) if self.symmetric is None else self.symmetric
+        return Table(distances), symmetric
 
     def polish_steps(self, requested: bool) -> int:
         # Without reversals a descent is quicker, and gains less.

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from jaxneuro.core.arrays import rounded_size
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.numerics import argmin, matmul, to_float32_digits
 from jaxneuro.rbf.conditioning import conditioned
@@ -63,8 +64,7 @@ class KernelRidge(FitMethod):
         return self
 
     def padded_rows(self, rows: int) -> int:
-        step = max(32, 2 ** (rows.bit_length() - 4))
-        return -(-rows // step) * step
+        return rounded_size(rows, 32)
 
     def default_units(self, rows: int, dim: int, outputs: int) -> int:
         if rows <= _MOST_EXACT:
