@@ -173,7 +173,7 @@ KINDS: dict[str, Kind] = {
     "swarm.Cloud": kind(cma.Cloud, "mean sigma root sigma_path shape_path rounds record idle"),
     "swarm.Descent": kind(
         quasi_newton.Descent,
-        "x value units inverse slope step probes phase cursor stalls ended points",
+        "x value units inverse slope step probes phase cursor stalls ended points zoom",
     ),
     "swarm.Flock": kind(sacpso.Population, "particles values spread stagnant phase proposal"),
     "swarm.Generation": kind(cma.Generation, "cloud draws values told restarts"),

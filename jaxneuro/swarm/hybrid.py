@@ -38,6 +38,7 @@ class Hybrid(Swarm):
 
     It descends by BFGS on differences, tries far moves along one axis at a time while they gain,
     and descends again. CMA then has four rounds in five, and descents from fresh points the rest.
+    One of those starts near the middle of the box, and most do if the best point lies there.
     Beyond 100 dimensions, or with noise, constraints or whole numbers, it is `CMA` alone.
 
     After Loshchilov, Schoenauer and Sebag (2013).

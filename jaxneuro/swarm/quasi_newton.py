@@ -14,6 +14,7 @@ from jaxneuro.swarm.base import Columns, SwarmState, Values
 
 _START, _SLOPE, _LINE = range(3)
 _LONGER = 2  # of a line's trial steps, those beyond Newton's
+_ZOOM = 2.0**-14
 
 
 class Descent(NamedTuple):
@@ -31,6 +32,7 @@ class Descent(NamedTuple):
     stalls: Int[Array, ""]  # from 1, differences are central
     ended: Int[Array, ""]  # descents so far
     points: Columns
+    zoom: Float[Array, ""]  # by which `units` are finer than usual
 
 
 def descent_from(points: Columns, units: Array) -> Descent:
@@ -38,8 +40,9 @@ def descent_from(points: Columns, units: Array) -> Descent:
     (dim, count), zero, none = points.shape, jnp.int32(0), jnp.zeros_like(units)
     probes, worst = jnp.zeros((2, 2 * dim + count), units.dtype), jnp.asarray(jnp.inf, units.dtype)
     units = jnp.where(units > 0, units, 1)
-    return Descent(  # type: ignore[call-arg]
-        none, worst, units, jnp.outer(none, none), none, none, probes, *[zero] * 4, points
+    counts, zoom = (zero, zero, zero, zero), jnp.ones_like(worst)
+    return Descent(
+        none, worst, units, jnp.outer(none, none), none, none, probes, *counts, points, zoom
     )
 
 
@@ -78,15 +81,22 @@ def advanced(
         return later._replace(phase=jnp.int32(_SLOPE), stalls=own.stalls + jnp.int32(is_slow))
 
     later = switch(own.phase, [started, probed, searched])
-    shares = uniform(key, points.shape, points.dtype)
-    near = state.x[:, None] + 10 * own.units[:, None] * (shares - 0.5)
-    is_wide = (state.upper - state.lower > 100 * own.units)[:, None]
-    anywhere = state.lower[:, None] + (state.upper - state.lower)[:, None] * shares
-    fresh = descent_from(jnp.where(is_wide, near, anywhere), own.units)._replace(
-        ended=own.ended + 1
-    )
+    fresh = _afresh(own, state, uniform(key, points.shape, points.dtype))
     has_ended = (later.stalls > 2) | ~(later.value < jnp.inf)
     return select(has_ended, fresh, later._replace(points=_laid_out(later, state, slots)))
+
+
+def _afresh(own: Descent, state: SwarmState, shares: Columns) -> Descent:
+    """The next descent, from anywhere; or from the middle, in case the box is far too wide."""
+    width, units = state.upper - state.lower, own.units / own.zoom
+    middle = state.lower + width / 2
+    is_central = jnp.all(jnp.abs(state.x - middle) <= 16 * _ZOOM * width)
+    looks_closely = (own.ended == 1) | (is_central & (own.ended % 4 > 0))
+    zoom = jnp.where(looks_closely, _ZOOM, 1).astype(units.dtype)
+    near = state.x[:, None] + 10 * units[:, None] * zoom * (shares - 0.5)
+    anywhere = middle[:, None] + width[:, None] * zoom * (shares - 0.5)
+    points = jnp.where((width > 100 * units)[:, None], near, anywhere)
+    return descent_from(points, zoom * units)._replace(ended=own.ended + 1, zoom=zoom)
 
 
 def _aimed(own: Descent, state: SwarmState) -> Descent:

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxneuro as jn
 from jaxneuro import problems
 
 FORMULAS = {
@@ -39,7 +40,7 @@ def test_formula_and_minimum(name, rng, x64):
     [
         (lambda: problems.Box(sum, [0, 0], [1, 1, 1]), "shapes"),
         (lambda: problems.Box(sum, [2], [1]), "swap"),
-        (lambda: problems.Box(sum, [0], np.inf), "finite"),
+        (lambda: jn.minimize(problems.Box(sum, [0], np.inf), key=jax.random.key(0)), "x0"),
         (lambda: problems.Box(lambda x: x, [0, 0], 1).value([0, 0]), "one number"),
         (lambda: problems.sphere(2).value([0]), "shape"),
     ],
