@@ -36,6 +36,14 @@ def as_real(value: ArrayLike) -> Array:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)  # type: ignore[return-value]
 
 
+def as_data(value: ArrayLike) -> Array:
+    """`as_real`, but in NumPy unless it is traced. Under `jit`, sums of JAX arrays would be."""
+    if isinstance(value, jax.Array) and not is_traced(value):
+        with jax.ensure_compile_time_eval():
+            return to_host(as_real(value))  # type: ignore[return-value]
+    return as_real(value)
+
+
 def unmasked(value: ArrayLike) -> ArrayLike:
     """`value` with NaN for each masked entry, which `np.asarray` would silently expose."""
     if isinstance(value, list | tuple) and any(map(_has_mask, value)):

@@ -11,7 +11,7 @@ import scipy.sparse
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast, is_traced, widen
+from jaxneuro.core.arrays import ArrayLike, Scalar, as_data, as_real, cast, is_traced, widen
 from jaxneuro.core.checks import require_finite
 from jaxneuro.core.numerics import matmul
 from jaxneuro.core.rounding import rounding_to_float32
@@ -228,7 +228,7 @@ def square_matrix(name: str, matrix: Matrix) -> Matrix:
         matrix = matrix.astype(as_real(matrix.data).dtype)
         require_finite(f"{name}.data", matrix.data)
     else:
-        matrix = as_real(matrix)
+        matrix = as_data(matrix)
         require_finite(name, matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
         raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}.")
@@ -239,7 +239,7 @@ def checked_vector(
     name: str, vector: ArrayLike | None, size: int, dtype: DTypeLike | None = None
 ) -> Array:
     """So many finite numbers; zeros for `None`."""
-    vector = np.zeros(size) if vector is None else as_real(vector)
+    vector = np.zeros(size) if vector is None else as_data(vector)
     if vector.shape != (size,):
         raise ValueError(f"{name} must hold {size} numbers, not have shape {vector.shape}.")
     require_finite(name, vector)

@@ -100,8 +100,8 @@ def _split(path: Path, rows: list[Row]) -> tuple[list[str], list[Row]]:
             raise file_error(path, f"{message}: correct or remove the row", row.line)
         if any(map(_SUMS.fullmatch, row.cells)):
             raise file_error(path, "this row looks like a total: remove it", row.line)
-    if not rows[first:]:
-        raise file_error(path, "it has headings, but no rows")
+    if len(rows[first:]) < 2:
+        raise file_error(path, "a table needs two rows of data or more: is it cut off?")
     return header, rows[first:]
 
 

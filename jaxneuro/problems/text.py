@@ -16,7 +16,8 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 def file_error(path: Path, message: str, line: int | None = None) -> ValueError:
     """A refusal that names its place."""
-    return ValueError(f"{path}{f', line {line}' if line else ''}: {message}.")
+    place = f"{path}, line {line}" if line else path
+    return ValueError(f"{place}: {message}{'' if message.endswith('?') else '.'}")
 
 
 def read_lines(path: Path) -> list[str]:

@@ -70,3 +70,9 @@ def test_similar_graphs_have_few_shapes(rng):
     assert len({tuple(np.shape(leaf) for leaf in jax.tree.leaves(p)) for p in problems}) <= 3
     for edges, problem in zip(graphs, problems, strict=True):
         assert float(problem.value(x)) == -np.sum(x[edges[:, 0]] != x[edges[:, 1]])
+
+
+def test_jax_arrays_may_be_closed_over_under_jit(rng):
+    matrix, x = jnp.asarray(rng.normal(size=(5, 5))), np.array([1, 0, 1, 1, 0])
+    value = jax.jit(lambda: qubo(matrix).value(x))()
+    assert value == pytest.approx(x @ np.asarray(matrix) @ x, rel=1e-5)
