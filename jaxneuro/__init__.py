@@ -1,9 +1,5 @@
 """Neural and chaotic dynamics as pure JAX functions."""
 
-import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
-
 from jaxneuro import control, flows, fuzzy, hopfield, layers, maps, problems, rbf, series, swarm
 from jaxneuro.core.arrays import parameter
 from jaxneuro.core.driver import Run
@@ -14,9 +10,7 @@ from jaxneuro.execution.run import run
 from jaxneuro.execution.sweep import Sweep, sweep
 from jaxneuro.optimize import Solution, Trials, minimize, trials
 from jaxneuro.storage import load, save
-
-if TYPE_CHECKING:
-    from jaxneuro import plot
+lazy import jaxneuro.plot as plot  # matplotlib is slow to import, and many programs never draw
 
 __all__ = [
     "Crossings",
@@ -47,9 +41,3 @@ __all__ = [
     "sweep",
     "trials",
 ]
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name == "plot":  # matplotlib is slow to import, and many programs never draw
-        return importlib.import_module("jaxneuro.plot")
-    raise AttributeError(f"module 'jaxneuro' has no attribute {name!r}")

@@ -6,11 +6,11 @@ from typing import Any, Self
 import jax
 import numpy as np
 from jaxtyping import PyTree
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+lazy from scipy.optimize import minimize_scalar
+lazy from scipy.special import log_softmax, softmax
 
 from jaxneuro import rbf
 from jaxneuro.core.arrays import ArrayLike, unmasked

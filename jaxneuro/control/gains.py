@@ -38,7 +38,7 @@ class Linearised(NamedTuple):
         slopes = jnp.linalg.norm(lax.stop_gradient(self.jacobians), axis=(1, 2))
         return 4 * slopes / jnp.maximum(self.curvature, 1e-15)
 
-    def counted_in(self, units: Float[Array, " dim"]) -> "Linearised":
+    def counted_in(self, units: Float[Array, " dim"]) -> Linearised:
         """The same cycle, with each coordinate in these units."""
         row = units[None]
         ratios = (row / units[:, None])[None]

@@ -1,8 +1,8 @@
 """`learn`: a controller trained by differentiating through the closed loop."""
 
 import jax.numpy as jnp
-import optax
 from jaxtyping import PRNGKeyArray
+lazy import optax
 
 from jaxneuro.control.linear import OGY
 from jaxneuro.control.ogy import in_float64, linear_law

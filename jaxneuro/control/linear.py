@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -13,8 +12,6 @@ from jaxneuro.control.controller import Controller, Memory, State, at_phase, inn
 from jaxneuro.control.gains import Linearised, lqr_gains, natural_units, ogy_gains, stabilises
 from jaxneuro.core.arrays import is_traced, nan_unless
 from jaxneuro.maps import DiscreteMap
-
-Built = TypeVar("Built")
 
 
 class OGY(Controller):
@@ -44,7 +41,7 @@ class OGY(Controller):
         p, acts = self.feedback(x)
         return jnp.where(acts, p, 0), memory
 
-    def extended(self, kind: Callable[..., Built], **more: PyTree) -> Built:
+    def extended[Built](self, kind: Callable[..., Built], **more: PyTree) -> Built:
         """A controller that builds on this one."""
         own = {field.name: getattr(self, field.name) for field in dataclasses.fields(OGY)}
         return kind(**own, **more)

@@ -20,7 +20,7 @@ from jaxneuro.core.arrays import (
     cast,
     nan_unless,
 )
-from jaxneuro.core.draws import fast_key, normal, portable, uniform
+from jaxneuro.core.draws import fast_key, normal, uniform
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated
 from jaxneuro.core.result import Result, Status
@@ -189,7 +189,7 @@ def _simulate(
         return cast((state.x, state.p, observation), stored)  # type: ignore[arg-type]
 
     record = row if recorded else None
-    key = None if key is None or all(a is None for a in loop.noises) else portable(fast_key(key))
+    key = None if key is None or all(a is None for a in loop.noises) else fast_key(key)
     run = run_steps(loop, first, steps, key=key, record=record, progress=progress)
     last = layout.pack(run.state.x)
     effort, streak, held, losses = loop.count(

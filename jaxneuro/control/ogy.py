@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from jaxtyping import Array
 
-from jaxneuro.control.linear import OGY, Built, from_linearised, linearise, without_traps
+from jaxneuro.control.linear import OGY, from_linearised, linearise, without_traps
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.execution import run_in_precision
@@ -75,6 +75,6 @@ def linear_law(
     return in_float64(build, map, guess, as_parameter(max_perturbation), effort)
 
 
-def in_float64(build: Callable[..., Built], *arguments: object) -> Built:
+def in_float64[Built](build: Callable[..., Built], *arguments: object) -> Built:
     """Build a controller in float64 and, unless it is traced, let it keep those digits."""
     return run_in_precision(build, *arguments, like=as_parameter(0), blurred=lambda _: True)

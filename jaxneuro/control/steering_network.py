@@ -3,9 +3,9 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+lazy import optax
 
 from jaxneuro import rbf
 from jaxneuro.control.controller import Memory, State

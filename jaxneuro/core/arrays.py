@@ -1,7 +1,7 @@
 """Turning what users pass into the arrays that JAX traces once and differentiates."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -10,11 +10,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PyTree
 
-Scalar: TypeAlias = Float[Array, ""] | float
-Numbers: TypeAlias = Array | np.ndarray
-ArrayLike: TypeAlias = Array | np.typing.ArrayLike | Sequence
+type Scalar = Float[Array, ""] | float
+type Numbers = Array | np.ndarray
+type ArrayLike = Array | np.typing.ArrayLike | Sequence
 """Numbers as users have them: one, nested lists, an array of any library, or a data frame."""
-Tree = TypeVar("Tree")
 
 
 def as_real(value: ArrayLike) -> Array:
@@ -109,12 +108,12 @@ def float_dtype(*arrays: Numbers) -> np.dtype:
     return jax.dtypes.canonicalize_dtype(np.result_type(*(array.dtype for array in arrays)))
 
 
-def cast(tree: Tree, dtype: DTypeLike) -> Tree:
+def cast[Tree](tree: Tree, dtype: DTypeLike) -> Tree:
     """Cast every real array in `tree`, leaving other leaves alone."""
     return jax.tree.map(lambda x: jnp.asarray(x, dtype) if is_real(x) else x, tree)
 
 
-def on_device(tree: Tree) -> Tree:
+def on_device[Tree](tree: Tree) -> Tree:
     """Move NumPy leaves to JAX, at the precision now in force."""
 
     def is_numpy(leaf: PyTree) -> bool:
@@ -128,7 +127,7 @@ def on_device(tree: Tree) -> Tree:
     return jax.tree.map(move, tree)
 
 
-def frozen(tree: Tree) -> Tree:
+def frozen[Tree](tree: Tree) -> Tree:
     """`stop_gradient` for a tree that may hold functions."""
     return jax.tree.map(lambda x: jax.lax.stop_gradient(x) if is_traced(x) else x, tree)
 
@@ -172,12 +171,12 @@ def trailing(small: Array, like: Numbers) -> Array:
     return small[(None,) * (like.ndim - small.ndim)] if 0 < small.ndim < like.ndim else small
 
 
-def select(condition: Array, chosen: Tree, other: Tree) -> Tree:
+def select[Tree](condition: Array, chosen: Tree, other: Tree) -> Tree:
     """`jnp.where` over two pytrees, with `condition` along their leading axes."""
     return jax.tree.map(lambda a, b: jnp.where(widen(condition, a), a, b), chosen, other)
 
 
-def nan_unless(condition: Array, tree: Tree) -> Tree:
+def nan_unless[Tree](condition: Array, tree: Tree) -> Tree:
     """Blank the float leaves of `tree` wherever `condition` is false."""
 
     def blank(leaf: PyTree) -> PyTree:

@@ -1,7 +1,9 @@
 """Refusing bad arguments at once. Traced values cannot be seen, so they pass."""
 
+import annotationlib
+import inspect
 import operator
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 
 import jax
 import numpy as np
@@ -11,6 +13,11 @@ from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.machine import usable_memory
 
 LARGEST_COUNT = 2**31 - 1
+
+
+def parameters_of(fn: Callable) -> Mapping[str, inspect.Parameter]:
+    """Those of a user's function, whose annotations may name what only a type checker knows."""
+    return inspect.signature(fn, annotation_format=annotationlib.Format.STRING).parameters
 
 
 def require_count(name: str, value: PyTree, minimum: int = 0) -> int:

@@ -6,18 +6,14 @@ These widen the types as far as is needed, and elsewhere are JAX's own.
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int, PyTree
 
-Carry = TypeVar("Carry")
-Tree = TypeVar("Tree")
 
-
-def scan(
+def scan[Carry](
     step: Callable[[Carry, PyTree], tuple[Carry, PyTree]],
     carry: Carry,
     xs: PyTree = None,
@@ -38,12 +34,12 @@ def scan(
     return _with_one_type(attempt, (carry, xs))
 
 
-def times(count: int, advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
+def times[Carry](count: int, advance: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """Apply `advance` so many times."""
     return scan(lambda carry, _: (advance(carry), None), carry, length=count)[0]
 
 
-def while_loop(
+def while_loop[Carry](
     goes_on: Callable[[Carry], Bool[Array, ""]], advance: Callable[[Carry], Carry], carry: Carry
 ) -> Carry:
     """`lax.while_loop`."""
@@ -52,7 +48,7 @@ def while_loop(
     )
 
 
-def switch(index: Int[Array, ""], branches: Sequence[Callable[[], Tree]]) -> Tree:
+def switch[Tree](index: Int[Array, ""], branches: Sequence[Callable[[], Tree]]) -> Tree:
     """`lax.switch`, for branches without arguments."""
 
     def attempt(widen: Callable[[Tree], Tree]) -> Tree:
@@ -61,12 +57,16 @@ def switch(index: Int[Array, ""], branches: Sequence[Callable[[], Tree]]) -> Tre
     return _with_one_type(attempt, index)
 
 
-def cond(holds: Bool[Array, ""], then: Callable[[], Tree], otherwise: Callable[[], Tree]) -> Tree:
+def cond[Tree](
+    holds: Bool[Array, ""], then: Callable[[], Tree], otherwise: Callable[[], Tree]
+) -> Tree:
     """`lax.cond`, for branches without arguments."""
     return switch(holds.astype(jnp.int32), [otherwise, then])
 
 
-def if_any(wanted: Bool[Array, "..."], then: Callable[[], Tree], skip: Callable[[], Tree]) -> Tree:
+def if_any[Tree](
+    wanted: Bool[Array, "..."], then: Callable[[], Tree], skip: Callable[[], Tree]
+) -> Tree:
     """`then()` if any run of a batch wants it. Under `vmap`, a `cond` would take both branches."""
     anyone = _any_in_batch(wanted)
     # Devices must take the same branch, or they would wait for ever to sum a shared gradient.
@@ -87,7 +87,7 @@ def varying_axes(tree: PyTree) -> frozenset[str]:
     return frozenset().union(*(jax.typeof(x).manual_axis_type.varying for x in arrays))
 
 
-def varying(tree: Tree, axes: frozenset[str]) -> Tree:
+def varying[Tree](tree: Tree, axes: frozenset[str]) -> Tree:
     """The same numbers, typed as differing along these axes too."""
 
     def widened(leaf: ArrayLike) -> ArrayLike:
@@ -102,7 +102,7 @@ class _TooNarrow(Exception):
         self.axes = axes
 
 
-def _with_one_type(attempt: Callable[[Callable], Tree], inputs: PyTree) -> Tree:
+def _with_one_type[Tree](attempt: Callable[[Callable], Tree], inputs: PyTree) -> Tree:
     """`attempt(widen)`, traced again whenever something that it captured varies more widely."""
     if not jax.sharding.get_abstract_mesh().manual_axes:
         return attempt(lambda tree: tree)

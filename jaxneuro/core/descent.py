@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
-import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+lazy import optax
 
 from jaxneuro.core.driver import Record, Run, run_steps
 from jaxneuro.core.system import StepNumber, System

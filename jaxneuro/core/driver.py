@@ -1,7 +1,7 @@
 """The one driver: burn-in, thinning, recording, stopping, events, divergence and progress."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from jaxneuro.core.progress import ProgressBar
 from jaxneuro.core.result import Result, Status, status_where
 from jaxneuro.core.system import StepNumber, System, take_step
 
-Record: TypeAlias = bool | Callable[[PyTree], PyTree] | None
+type Record = bool | Callable[[PyTree], PyTree] | None
 
 
 class Run(Result):

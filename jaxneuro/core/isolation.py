@@ -6,7 +6,6 @@ Jacobian, and 0 · inf is NaN. So the mask is applied on the way in as well.
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -19,10 +18,8 @@ from jaxneuro.core.result import Result
 from jaxneuro.core.rules import PartialJVP, with_derivative
 from jaxneuro.core.tracing import hoist
 
-Outcome = TypeVar("Outcome", bound=Result)
 
-
-def isolated(
+def isolated[Outcome: Result](
     compute: Callable[..., Outcome], *arguments: PyTree, prefer_forward: bool = False
 ) -> Outcome:
     """Return `compute(*arguments)`, with every derivative zero if it failed.
@@ -34,7 +31,7 @@ def isolated(
     return isolated_batch(lambda _: compute(*arguments), None, prefer_forward)
 
 
-def isolated_batch(
+def isolated_batch[Outcome: Result](
     compute: Callable[[PyTree], Outcome],
     runs: Int[Array, " runs"] | None,
     prefer_forward: bool = False,

@@ -1,25 +1,20 @@
 """Reading and rewriting traced programs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 from jax.extend.core import jaxprs_in_params
 from jaxtyping import Array
 
-Jaxpr: TypeAlias = Any  # open or closed: JAX has two classes for them up to 0.10, and one later
-Equation: TypeAlias = Any  # JAX types its variables too loosely to show their shapes
-Replacement: TypeAlias = Callable[..., Sequence[Array]]
-
-
-def opened(program: Jaxpr) -> Jaxpr:
-    """The program without its constants."""
-    return getattr(program, "jaxpr", program)
+type Jaxpr = Any
+type Equation = Any  # JAX types its variables too loosely to show their shapes
+type Replacement = Callable[..., Sequence[Array]]
 
 
 def evaluate(program: Jaxpr, *inputs: Array) -> list[Array]:
     """Run or trace a program."""
-    return jax.core.eval_jaxpr(opened(program), getattr(program, "consts", ()), *inputs)
+    return jax.core.eval_jaxpr(program, program.consts, *inputs)
 
 
 def applied(equation: Equation, *inputs: Array) -> list[Array]:
@@ -41,7 +36,7 @@ def contains(program: Jaxpr, name: str) -> bool:
 
 def scan_layout(equation: Equation) -> tuple[int, int]:
     """How many of a scan's inputs are constants, and how many of the next are its carry."""
-    body = opened(equation.params["jaxpr"])
+    body = equation.params["jaxpr"]
 
     def unstacked(outer: Sequence, inner: Sequence) -> int:
         return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
@@ -64,12 +59,9 @@ def rewritten(program: Jaxpr, replace: Callable[[Equation], Replacement | None])
         if not hasattr(value, "eqns"):
             return value
         if id(value) not in seen:
-            equations, inner = list(map(changed, value.eqns)), opened(value)
-            new = inner if _are_same(equations, value.eqns) else inner.replace(eqns=equations)
-            wrapped = value is not inner and new is not inner
-            seen[id(value)] = (
-                value.replace(jaxpr=new) if wrapped else value if new is inner else new
-            )
+            equations = list(map(changed, value.eqns))
+            is_same = _are_same(equations, value.eqns)
+            seen[id(value)] = value if is_same else value.replace(eqns=equations)
         return seen[id(value)]
 
     def changed(equation: Equation) -> Equation:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,8 +12,6 @@ from jaxtyping import Array, PyTree
 
 from jaxneuro.core.jaxprs import Jaxpr
 
-Outcome = TypeVar("Outcome")
-
 OPEN_ENDED, PLAINLY_FUSED = "open_ended", "plainly_fused"
 _SUITED = frozenset(
     """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
@@ -24,22 +21,22 @@ _SUITED = frozenset(
 )
 
 
-def kernel(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
+def kernel[Outcome](fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
     """`fn` of arrays, compiled whole. Under `vmap` its runs take turns, and it has no derivative.
 
-    JAX 0.10 otherwise dispatches each operation of a loop apart, at many times its own cost. XLA
+    XLA may otherwise dispatch each operation of a loop apart, at many times its own cost. It
     takes no scatter, sort or `argmax` into a kernel, so no function of a user's may be in one.
     """
     call = jax.custom_batching.sequential_vmap(_whole(fn, "kernel"))
     return functools.wraps(fn)(lambda *arguments: call(*lax.stop_gradient(arguments)))
 
 
-def open_ended(fn: Callable[..., Outcome], as_kernel: bool) -> Callable[..., Outcome]:
+def open_ended[Outcome](fn: Callable[..., Outcome], as_kernel: bool) -> Callable[..., Outcome]:
     """`fn` of arrays, marked as a loop that may take long, whatever its program shows."""
     return _whole(fn, OPEN_ENDED, as_kernel)
 
 
-def plainly_fused(compute: Callable[[], Outcome]) -> Outcome:
+def plainly_fused[Outcome](compute: Callable[[], Outcome]) -> Outcome:
     """`compute()`, in a program that asks for XLA's older CPU code generator.
 
     That compiles twice as fast, and runs as fast where the time goes into matrix products.
@@ -52,7 +49,7 @@ def plainly_fused(compute: Callable[[], Outcome]) -> Outcome:
     return jax.jit(marked)()
 
 
-def unfused(fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
+def unfused[Outcome](fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
     """`fn` of arrays, which XLA may not merge with the work around it and so compute again."""
     call = jax.jit(fn)
     return lambda *arguments: set_xla_metadata(call(*arguments), inlineable="false")
@@ -67,7 +64,9 @@ def suits_a_kernel(program: Jaxpr) -> bool:
     )
 
 
-def _whole(fn: Callable[..., Outcome], name: str, as_kernel: bool = True) -> Callable[..., Outcome]:
+def _whole[Outcome](
+    fn: Callable[..., Outcome], name: str, as_kernel: bool = True
+) -> Callable[..., Outcome]:
     def compiled(*arguments: PyTree) -> tuple[Outcome, list[Array]]:
         # XLA aborts the process if a kernel never reads one of its inputs.
         return fn(*arguments), [x[(0,) * x.ndim] for x in jax.tree.leaves(arguments) if x.size]

@@ -44,7 +44,7 @@ def _batchable(solve: Callable[..., PyTree], differs: Sequence[bool]) -> Callabl
             return jnp.broadcast_to(x, (*x.shape[:-2], size, lanes)).reshape(*x.shape[:-2], -1)
 
         wider = [own or axis == 0 for own, axis in zip(differs, in_axes, strict=True)]
-        outcome = _batchable(solve, wider)(*map(merged, arrays, in_axes, differs))
+        outcome = _batchable(solve, wider)(*map(merged, arrays, in_axes, differs, strict=True))
         return jax.tree.map(
             lambda x: jnp.moveaxis(x.reshape(*x.shape[:-1], size, lanes), -2, 0), outcome
         )

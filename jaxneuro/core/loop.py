@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,12 +9,10 @@ from jaxtyping import Array, Bool, PyTree
 
 from jaxneuro.core.control_flow import if_any, scan
 
-Carry = TypeVar("Carry")
-
 _LONGEST_UNSPLIT = 64
 
 
-def repeat(
+def repeat[Carry](
     turn: Callable[[Carry], tuple[Carry, PyTree]],
     carry: Carry,
     count: int,

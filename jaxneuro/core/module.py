@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxneuro.core.arrays import as_parameter, is_traced
+from jaxneuro.core.checks import parameters_of
 
 _MOST_SHOWN = 16  # numbers in an array
 
@@ -22,7 +23,8 @@ else:
     class _AlsoAxes(type(eqx.Module)):
         def __call__(cls, /, *arguments: object, **keywords: object) -> eqx.Module:
             if any(value is None for value in (*arguments, *keywords.values())):
-                given = inspect.signature(cls).bind_partial(*arguments, **keywords).arguments
+                signature = inspect.Signature(list(parameters_of(cls).values()))
+                given = signature.bind_partial(*arguments, **keywords).arguments
                 if (axes := _as_axes(cls, given)) is not None:
                     return axes
             return super().__call__(*arguments, **keywords)

@@ -9,7 +9,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 from numpy.polynomial import Chebyshev, Polynomial
 
-from jaxneuro.core.arrays import Tree, widen
+from jaxneuro.core.arrays import widen
 
 
 @functools.cache
@@ -63,7 +63,7 @@ def safe_sqrt(square: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, square)))
 
 
-def to_float32_digits(tree: Tree) -> Tree:
+def to_float32_digits[Tree](tree: Tree) -> Tree:
     """Round these numbers as float32 would, keeping their type. XLA may drop a pair of casts."""
     return jax.tree.map(lambda x: lax.reduce_precision(x, 8, 23), tree)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Self, TypeVar
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -11,8 +11,6 @@ from jaxtyping import PyTree
 
 from jaxneuro.core.arrays import as_parameter
 from jaxneuro.core.module import Module
-
-Tree = TypeVar("Tree")
 
 
 class Parameterised(Module):
@@ -66,7 +64,7 @@ class Parameterised(Module):
         return int(tag)
 
 
-def with_leaves(tree: Tree, positions: Sequence[int], value: PyTree) -> Tree:
+def with_leaves[Tree](tree: Tree, positions: Sequence[int], value: PyTree) -> Tree:
     """The tree with this value for the leaves at these positions."""
     leaves, structure = jax.tree.flatten(tree)
     return jax.tree.unflatten(

@@ -27,9 +27,7 @@ class PartialJVP(NamedTuple):
     direction: list[Array]
 
     @classmethod
-    def of(
-        cls, fn: Function, primals: Sequence[PyTree], tangents: Sequence[PyTree]
-    ) -> "PartialJVP":
+    def of(cls, fn: Function, primals: Sequence[PyTree], tangents: Sequence[PyTree]) -> PartialJVP:
         moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
 
         def of_moving(*moved: Array) -> PyTree:
@@ -72,7 +70,7 @@ class PartialJVP(NamedTuple):
         basis = jnp.eye(len(weights), dtype=weights.dtype)
         outcome, columns = call(lambda: jax.vmap(along, out_axes=(None, 0))(basis))
         values, structure = jax.tree.flatten(outcome)
-        return outcome, jax.tree.unflatten(structure, map(combine, values, columns))
+        return outcome, jax.tree.unflatten(structure, map(combine, values, columns, strict=True))
 
 
 def with_derivative(fn: Function, derivative: Callable[..., tuple[PyTree, PyTree]]) -> Function:

@@ -1,7 +1,6 @@
 """Work that only some runs of a batch still need."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +12,10 @@ from jaxneuro.core.control_flow import if_any, while_loop
 from jaxneuro.core.rules import PartialJVP, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist
 
-State = TypeVar("State")
-
 _GROUP, _MOST_GROUPS = 32, 64
 
 
-def only_if(busy: Bool[Array, ""], advance: Callable[[State], State], state: State) -> State:
+def only_if[State](busy: Bool[Array, ""], advance: Callable[[State], State], state: State) -> State:
     """`advance(state)` if `busy`, else `state`. Under `vmap`, idle runs cost next to nothing.
 
     A batched `cond` would compute every run for as long as one is busy. Here the busy ones are

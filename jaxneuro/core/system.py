@@ -1,18 +1,18 @@
 """The protocol that the driver steps."""
 
 import abc
-import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import all_finite
+from jaxneuro.core.checks import parameters_of
 from jaxneuro.core.module import Module
 
-StepNumber: TypeAlias = Int[Array, ""]
+type StepNumber = Int[Array, ""]
 
 
 class System(Module):
@@ -73,16 +73,16 @@ class HasStep(Protocol):
     step: Callable[..., PyTree]
 
 
-SystemLike: TypeAlias = System | HasStep | Callable[..., PyTree]
+type SystemLike = System | HasStep | Callable[..., PyTree]
 
 
-Needs: TypeAlias = dict[str, bool]
+type Needs = dict[str, bool]
 """Which of `step_number` and `key` a step declares, and whether it cannot do without."""
 
 
 def needs_of(step: Callable[..., PyTree]) -> Needs:
     """What a step declares after the state."""
-    declared = list(inspect.signature(step).parameters.values())[1:]
+    declared = list(parameters_of(step).values())[1:]
     return {x.name: x.default is x.empty for x in declared if x.name in ("step_number", "key")}
 
 

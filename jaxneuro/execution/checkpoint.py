@@ -93,7 +93,7 @@ class Checkpoint:
             found = json.loads(manifest.read_bytes())
             newer = found["version"] > _VERSION
             differing = {name for name, own in self._identity.items() if found.get(name) != own}
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise ValueError(f"{manifest} is damaged: delete its folder to start again.") from None
         if newer:
             raise ValueError(f"checkpoint {self._folder} needs a newer jaxneuro: upgrade it.")

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 from jaxtyping import Array, PyTree
@@ -19,10 +18,8 @@ from jaxneuro.execution.meshes import has_explicit_axes, unsharded, without_a_me
 from jaxneuro.execution.spreading import free_devices, on_one_device
 from jaxneuro.execution.stages import staged
 
-Outcome = TypeVar("Outcome")
 
-
-def run_compiled(fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
+def run_compiled[Outcome](fn: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     """`fn(*arguments)`, compiled once for each form of its arguments, as by `eqx.filter_jit`.
 
     A plain call also sees edits to the user's functions among the arguments, and can be

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -12,8 +11,6 @@ from jaxtyping import PyTree
 
 from jaxneuro.core.machine import usable_cores
 from jaxneuro.core.tracing import is_plain_call
-
-Outcome = TypeVar("Outcome")
 
 _CPU_OPTIONS: dict = {
     "xla_backend_optimization_level": 1,  # LLVM's higher levels take longer, and gain us nothing
@@ -75,7 +72,7 @@ def current_device() -> Device:
     return CPU if getattr(chosen, "platform", chosen) == "cpu" else ACCELERATOR
 
 
-def on_the_host(compute: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
+def on_the_host[Outcome](compute: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     """`compute(*arguments)` on the CPU, if this is a plain call.
 
     A GPU takes microseconds for each turn of a sequential loop, where a CPU takes nanoseconds.

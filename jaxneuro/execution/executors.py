@@ -7,7 +7,6 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -18,8 +17,8 @@ from threadpoolctl import ThreadpoolController
 from jaxneuro.core.arrays import to_host
 from jaxneuro.execution.stages import cancellation
 
-Task: TypeAlias = Callable[[Sequence[Array], int], list[Array]]  # of the arrays and the first item
-Take: TypeAlias = Callable[[int, Sequence[Array]], None]
+type Task = Callable[[Sequence[Array], int], list[Array]]  # of the arrays and the first item
+type Take = Callable[[int, Sequence[Array]], None]
 
 
 class Executor(abc.ABC):

@@ -9,7 +9,7 @@ from jax.extend.core import Literal, Var, jaxprs_in_params
 from jaxtyping import ArrayLike
 
 from jaxneuro.core.arrays import size_in_bytes
-from jaxneuro.core.jaxprs import Equation, Jaxpr, opened, scan_layout
+from jaxneuro.core.jaxprs import Equation, Jaxpr, scan_layout
 from jaxneuro.core.kernels import OPEN_ENDED, PLAINLY_FUSED
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.lapack import is_lapack, work_for_each_matrix
@@ -29,9 +29,8 @@ class Footprint(NamedTuple):
 def footprint(program: Jaxpr, differs: Sequence[bool]) -> Footprint:
     """Measure a program, given which inputs differ between items. With no loop, all is hot."""
     hot, peak, calls_python, side = 0, 1, False, 0
-    jaxpr = opened(program)
-    own = set(itertools.compress(jaxpr.invars, differs))
-    for equation, in_loop, is_own in _operations(jaxpr, own, in_loop=False):
+    own = set(itertools.compress(program.invars, differs))
+    for equation, in_loop, is_own in _operations(program, own, in_loop=False):
         calls_python |= "callback" in equation.primitive.name
         if is_own:
             size = max((size_in_bytes(var.aval) for var in equation.outvars), default=0)
@@ -99,7 +98,7 @@ def is_plainly_fused(program: Jaxpr) -> bool:
 
 def constants(program: Jaxpr) -> Iterator[ArrayLike]:
     """Every array built into a program, however deeply."""
-    yield from getattr(program, "consts", ())
+    yield from program.consts
     for equation in program.eqns:
         yield from (var.val for var in equation.invars if isinstance(var, Literal))
         for parameter in equation.params.values():

@@ -56,7 +56,9 @@ class Gathered:
     def laid_out(self, axes: tuple[int, ...]) -> PyTree:
         """The items as JAX arrays, along these leading axes."""
         shaped = [whole.reshape(axes + whole.shape[1:]) for whole in self._wholes]
-        return jax.tree.unflatten(self._structure, map(_to_device, shaped, self._likes))
+        return jax.tree.unflatten(
+            self._structure, map(_to_device, shaped, self._likes, strict=True)
+        )
 
     def _pieces(self, first: int, part: PyTree) -> list[np.ndarray]:
         return [to_host(leaf)[: len(self._known) - first] for leaf in jax.tree.leaves(part)]

@@ -13,7 +13,6 @@ import functools
 import threading
 import types
 from collections.abc import Callable, Hashable
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -22,8 +21,6 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.execution.forms import Form, split
 from jaxneuro.execution.outlines import Same, outline
-
-Tree = TypeVar("Tree")
 
 _LIBRARIES = "jaxneuro", "jax", "jaxlib", "equinox", "optax"  # whose code is not edited
 _MOST_VERSIONS = 256
@@ -83,12 +80,12 @@ _versions: collections.deque[_Version] = collections.deque(maxlen=_MOST_VERSIONS
 _lock = threading.Lock()
 
 
-def guarded(tree: Tree) -> Tree:
+def guarded[Tree](tree: Tree) -> Tree:
     """`tree`, with the user's functions and modules as they are now."""
     return jax.tree.map(_guard, tree, is_leaf=_hides_code)
 
 
-def unguarded(tree: Tree) -> Tree:
+def unguarded[Tree](tree: Tree) -> Tree:
     """`tree`, with the user's own functions and modules again."""
 
     def restore(node: PyTree) -> PyTree:

@@ -2,15 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import to_host
-
-Tree = TypeVar("Tree")
 
 
 @contextlib.contextmanager
@@ -25,7 +22,7 @@ def has_explicit_axes() -> bool:
     return bool(jax.sharding.get_abstract_mesh().explicit_axes)
 
 
-def gathered(
+def gathered[Tree](
     batched: Callable[..., Tree], in_axes: Sequence[int | None], arrays: Sequence[Array]
 ) -> Tree:
     """`batched(*arrays)` on the whole batch, with the results sharded as the batch was."""
@@ -37,7 +34,7 @@ def gathered(
     return jax.sharding.reshard(batched(*unsharded(arrays)), PartitionSpec(along))
 
 
-def unsharded(tree: Tree, only_explicit: bool = False) -> Tree:
+def unsharded[Tree](tree: Tree, only_explicit: bool = False) -> Tree:
     """Each array whole: one run reads all of its input, wherever that is stored.
 
     With `only_explicit`, sharding that is not part of an array's type is left to the compiler.

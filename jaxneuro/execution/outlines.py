@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from jaxneuro.core.arrays import to_host
-from jaxneuro.core.jaxprs import Jaxpr, opened
+from jaxneuro.core.jaxprs import Jaxpr
 
 _FIXED_SOURCES = str(Path(__file__).parents[1]), str(Path(jax.__file__).parent)
 _LARGEST_HASHED = 2**14  # entries; a larger JAX array, which cannot change, is known by itself
@@ -35,19 +35,18 @@ def outline(program: Jaxpr, owner: object) -> Hashable:
     What a program does not show, such as a callback's code or a derivative rule, counts as the
     same only for the same `owner`.
     """
-    jaxpr = opened(program)
-    numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
+    numbers = {var: i for i, var in enumerate([*program.constvars, *program.invars])}
 
     def read(var: jax_core.Var | jax_core.Literal) -> Hashable:
         return _constant(var.val) if isinstance(var, jax_core.Literal) else numbers[var]
 
-    lines: list[Hashable] = [tuple(map(_constant, getattr(program, "consts", ())))]
+    lines: list[Hashable] = [tuple(map(_constant, program.consts))]
     lines.append(tuple(var.aval for var in numbers))
-    for equation in jaxpr.eqns:
+    for equation in program.eqns:
         lines.append((equation.primitive, *map(read, equation.invars), _settings(equation, owner)))
         for var in equation.outvars:
             numbers[var] = len(lines), len(numbers)  # type: ignore[assignment]
-    return *lines, tuple(map(read, jaxpr.outvars))
+    return *lines, tuple(map(read, program.outvars))
 
 
 def _settings(equation: jax_core.JaxprEqn, owner: object) -> Hashable:
@@ -59,7 +58,7 @@ def _settings(equation: jax_core.JaxprEqn, owner: object) -> Hashable:
     if name.startswith("custom_") and (
         primal := parameters.get("call_jaxpr", parameters.get("call"))
     ):
-        source = opened(primal).debug_info.func_filename or ""
+        source = primal.debug_info.func_filename or ""
         return outline(primal, owner), source.startswith(_FIXED_SOURCES) or Same(owner)
     return tuple((key, _setting(value, owner)) for key, value in parameters.items())
 

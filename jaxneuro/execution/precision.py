@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import equinox as eqx
 import jax
@@ -18,11 +17,8 @@ from jaxneuro.execution.guards import guarded, unguarded
 from jaxneuro.execution.late_rules import with_late_rules
 from jaxneuro.execution.meshes import unsharded, without_a_mesh
 
-Outcome = TypeVar("Outcome")
-Recorded = TypeVar("Recorded", bound=Result)
 
-
-def run_in_precision(
+def run_in_precision[Outcome](
     compute: Callable[..., Outcome],
     *arguments: PyTree,
     dtype: DTypeLike = jnp.float64,
@@ -65,7 +61,7 @@ def run_in_precision(
     return with_all_digits(outcome)
 
 
-def run_recorded(
+def run_recorded[Recorded: Result](
     compute: Callable[..., Recorded], *arguments: PyTree, dtype: DTypeLike, like: Numbers
 ) -> Recorded:
     """`run_in_precision` of `compute(stored, *arguments)`, which records in the dtype `stored`.
@@ -81,7 +77,7 @@ def run_recorded(
     return outcome
 
 
-def with_all_digits(tree: Outcome) -> Outcome:
+def with_all_digits[Outcome](tree: Outcome) -> Outcome:
     """Move 64-bit arrays to NumPy: with x64 off, JAX would round them at their next use."""
 
     def is_wide(leaf: PyTree) -> bool:
@@ -90,7 +86,7 @@ def with_all_digits(tree: Outcome) -> Outcome:
     return jax.tree.map(lambda x: np.asarray(x) if is_wide(x) else x, tree)
 
 
-def _narrowed(tree: Outcome, dtype: DTypeLike) -> Outcome:
+def _narrowed[Outcome](tree: Outcome, dtype: DTypeLike) -> Outcome:
     """Give real and complex leaves this precision, and integers 32 bits."""
 
     def convert(leaf: PyTree) -> PyTree:

@@ -10,7 +10,6 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,11 +19,11 @@ from jax.extend.core import Literal, Var
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import select
-from jaxneuro.core.jaxprs import Equation, Jaxpr, evaluate, opened, scan_layout
+from jaxneuro.core.jaxprs import Equation, Jaxpr, evaluate, scan_layout
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.footprint import duration, is_plainly_fused
 
-Stage: TypeAlias = Callable[..., Sequence[Array]]
+type Stage = Callable[..., Sequence[Array]]
 
 LONGEST_UNBROKEN = 0.5  # seconds, as `duration` guesses them
 _STRETCH = 0.1  # seconds, as measured
@@ -86,9 +85,7 @@ class _Stager:
                 reads, writes, stage = group[0].invars, made, self._operation(group[0])
             else:
                 reads, writes = list(_without(read, made)), [var for var in made if var in needed]
-                part = opened(program).replace(
-                    constvars=[], invars=reads, outvars=writes, eqns=group
-                )
+                part = program.replace(constvars=[], invars=reads, outvars=writes, eqns=group)
                 stage = self._jit(functools.partial(evaluate, part))
             stages.append((stage, reads, writes, needed))
             needed = _without(needed | read, made)
@@ -113,16 +110,15 @@ class _Stager:
         equations = []
 
         def visit(program: Jaxpr, inputs: Sequence[Var | Literal]) -> list[Var | Literal]:
-            jaxpr = opened(program)
-            names = dict(zip(jaxpr.invars, inputs, strict=True))
-            for var, value in zip(jaxpr.constvars, getattr(program, "consts", ()), strict=True):
+            names = dict(zip(program.invars, inputs, strict=True))
+            for var, value in zip(program.constvars, program.consts, strict=True):
                 names[var] = constant = Var(var.aval)
                 known[constant] = value
 
             def renamed(variables: Sequence[Var | Literal]) -> list[Var | Literal]:
                 return [var if isinstance(var, Literal) else names[var] for var in variables]
 
-            for equation in jaxpr.eqns:
+            for equation in program.eqns:
                 body, reads = _CALLS.get(equation.primitive.name), renamed(equation.invars)
                 if body and self.is_long(equation):
                     results = visit(equation.params[body], reads)
@@ -130,9 +126,9 @@ class _Stager:
                     results = [Var(var.aval) for var in equation.outvars]
                     equations.append(equation.replace(invars=reads, outvars=results))
                 names.update(zip(equation.outvars, results, strict=True))
-            return renamed(jaxpr.outvars)
+            return renamed(program.outvars)
 
-        inputs = list(opened(program).invars)
+        inputs = list(program.invars)
         return equations, inputs, visit(program, inputs)
 
     def _operation(self, equation: Equation) -> Stage:

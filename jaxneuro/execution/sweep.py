@@ -3,13 +3,13 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+lazy import xarray
 
 from jaxneuro.core.arrays import (
     ArrayLike,
@@ -34,9 +34,6 @@ from jaxneuro.execution.jobs import Job, digest, fingerprint, measured
 from jaxneuro.execution.meshes import unsharded, without_a_mesh
 from jaxneuro.execution.precision import with_all_digits
 
-if TYPE_CHECKING:
-    import xarray
-
 REPEAT = "repeat"
 
 
@@ -55,14 +52,12 @@ class Sweep(Result):
     dims: tuple[str, ...] = eqx.field(static=True)
     coords: dict[str, Numbers]
 
-    def to_xarray(self) -> "xarray.DataArray | xarray.Dataset":
+    def to_xarray(self) -> xarray.DataArray | xarray.Dataset:
         """Label the values with the grid. This needs the `xarray` extra.
 
         Returns:
             A `DataArray` if the function returned one array, else a `Dataset`.
         """
-        import xarray
-
         taken = set(self.dims)
 
         def unique(name: str) -> str:
@@ -190,7 +185,7 @@ def _as_devices(devices: int | Sequence[jax.Device] | None) -> Sequence[jax.Devi
     return chosen
 
 
-def _identity(job: "_Points", coords: dict[str, Numbers]) -> tuple[str, str, str, bool]:
+def _identity(job: _Points, coords: dict[str, Numbers]) -> tuple[str, str, str, bool]:
     with without_a_mesh():
         form = Form(unsharded(on_device(job)))
         function, (_, usage) = fingerprint(form), measured(form)

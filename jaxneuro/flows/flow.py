@@ -1,14 +1,14 @@
 """Flows: differential equations with named parameters."""
 
 import abc
-import inspect
 from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_real, cast
+from jaxneuro.core.checks import parameters_of
 from jaxneuro.core.parameters import Parameterised
 from jaxneuro.maps.map import OwnFunction, as_point, like_the_state
 
@@ -26,7 +26,7 @@ class VectorField(Parameterised):
     @property
     def is_forced(self) -> bool:
         """Whether the field depends on the time."""
-        return len(inspect.signature(self.field).parameters) > 1
+        return len(parameters_of(self.field)) > 1
 
     def __call__(self, x: ArrayLike, t: Scalar = 0.0) -> Array:
         """Return dx/dt, in the shape and dtype of `x`."""
@@ -54,7 +54,7 @@ class Flow(OwnFunction, VectorField):
     """
 
     def __check_init__(self) -> None:
-        if next(iter(inspect.signature(self.fn).parameters), None) in ("t", "time"):
+        if next(iter(parameters_of(self.fn)), None) in ("t", "time"):
             raise ValueError("fn must take the state first: write fn(x, t) in place of fn(t, x).")
 
     @property
@@ -66,10 +66,10 @@ class Flow(OwnFunction, VectorField):
 
     @property
     def _clocks(self) -> set[str]:
-        return {"t", "time"} & inspect.signature(self.fn).parameters.keys() - self.values.keys()
+        return {"t", "time"} & parameters_of(self.fn).keys() - self.values.keys()
 
 
-FlowLike: TypeAlias = VectorField | Callable[..., PyTree]
+type FlowLike = VectorField | Callable[..., PyTree]
 
 
 def as_flow(flow: FlowLike) -> VectorField:

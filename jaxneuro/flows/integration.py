@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -23,8 +23,6 @@ from jaxneuro.flows.steppers import Lanes, Rows, by_diffrax, dormand_prince
 from jaxneuro.maps.frames import total
 from jaxneuro.maps.map import ESCAPE_RADIUS
 from jaxneuro.maps.seams import generic
-
-AnyGoal = TypeVar("AnyGoal", bound=Goal)
 
 _MEMORY = 0.9  # the share of a coordinate's recent movement that still counts a step later
 _SLOWEST = 1e-9  # a coordinate is held to this share of the fastest one's movement, at the finest
@@ -68,12 +66,12 @@ class Pace(NamedTuple):
     steps: Int[Array, "..."]
 
     @classmethod
-    def at_first(cls, x: Array, h: Array | float) -> "Pace":
+    def at_first(cls, x: Array, h: Array | float) -> Pace:
         zero = jnp.zeros((), x.dtype)
         return cls(zero, zero + h, jnp.zeros(x.size, x.dtype), jnp.int32(0))
 
 
-def integrated(
+def integrated[AnyGoal: Goal](
     integrator: Integrator,
     rate: Callable[[Carried, Array], Carried],
     state: Carried,

@@ -2,19 +2,20 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 from scipy.integrate import DOP853
+lazy import diffrax
 
 from jaxneuro.core.kernels import unfused
 from jaxneuro.maps.frames import total
 
-Rows: TypeAlias = Float[Array, "rows lanes"]
-Lanes: TypeAlias = Float[Array, " lanes"]
+type Rows = Float[Array, "rows lanes"]
+type Lanes = Float[Array, " lanes"]
 
 
 def dormand_prince(
@@ -43,8 +44,6 @@ def by_diffrax(
     units: Float[Array, " rows"],
 ) -> tuple[Array, list[Array]]:
     """The same for one run, by a diffrax solver. It sees the change in `units`."""
-    import diffrax
-
     if finder := getattr(solver, "root_finder", None):
         tight = dataclasses.replace(finder, rtol=0.1 * tolerance, atol=0.1 * tolerance)
         if not isinstance(finder.rtol, float):  # it was left to a controller of diffrax's own

@@ -87,7 +87,7 @@ class Memory(System):
         rule = Composition(own.tnorm, self.dual, residual=False)
         return compose(rule, rows, own.weights, own.threshold).reshape(shape)
 
-    def within_domain(self) -> "Memory":
+    def within_domain(self) -> Memory:
         """Return the memory as `recall` uses it: with trained numbers clipped to their range."""
         own = copy.copy(self)  # the constructor would read every weight to check it
         vars(own).update(
@@ -100,7 +100,7 @@ class Memory(System):
     def step(self, x: ArrayLike) -> Array:
         return self.recall(x)
 
-    def add(self, patterns: ArrayLike) -> "Memory":
+    def add(self, patterns: ArrayLike) -> Memory:
         """Return the memory that would have been learnt with these patterns too."""
         rows, _ = as_rows("patterns", patterns, self.shape)
         self = self.within_domain()

@@ -34,13 +34,13 @@ class Projection(Module):
         shares = compose(Composition(self.tnorm, self.dual, residual=True), self.patterns, rows.T)
         return compose(combine, shares.T, self.patterns).reshape(shape)
 
-    def within_domain(self) -> "Projection":
+    def within_domain(self) -> Projection:
         """The memory as `recall` uses it: what training has pushed out of range is clipped."""
         return dataclasses.replace(
             self, patterns=confined(self.patterns), tnorm=self.tnorm.within_domain()
         )
 
-    def add(self, patterns: ArrayLike) -> "Projection":
+    def add(self, patterns: ArrayLike) -> Projection:
         """The memory with these patterns too."""
         rows = on_device(as_rows("patterns", patterns, self.shape)[0])
         return eqx.tree_at(lambda m: m.patterns, self, jnp.concatenate([self.patterns, rows]))

@@ -2,7 +2,6 @@
 
 import abc
 from collections.abc import Callable
-from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -46,7 +45,7 @@ class TNorm(Module):
         """`R(a, b)`, given `premise(a)`."""
         return self.implication(premise, b)
 
-    def within_domain(self) -> "TNorm":
+    def within_domain(self) -> TNorm:
         """The same, with any trained parameter put back in its range."""
         return self
 
@@ -210,7 +209,7 @@ class Zadeh(TNorm):
         return jnp.asarray(a < b, jnp.result_type(a, b))
 
 
-TNormLike: TypeAlias = TNorm | str | Callable[[Array, Array], Array]
+type TNormLike = TNorm | str | Callable[[Array, Array], Array]
 
 _NAMED: dict[str, Callable[[], TNorm]] = {
     "godel": Godel,

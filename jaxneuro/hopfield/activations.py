@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -13,7 +12,7 @@ from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import cos_turns, sigmoid, sin_turns
 
-Activation: TypeAlias = Callable[[Array], Array]
+type Activation = Callable[[Array], Array]
 
 
 class Sigmoid(Module):

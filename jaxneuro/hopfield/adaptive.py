@@ -35,7 +35,7 @@ class Adaptive(Method[Box]):
 
     activation: Activation = eqx.field(default_factory=Sigmoid)
 
-    def system(self, problem: Box, steps: int | None = None) -> "AdaptiveNetwork":
+    def system(self, problem: Box, steps: int | None = None) -> AdaptiveNetwork:
         self.require_kind(problem, Box)
         return AdaptiveNetwork(
             Box(problem.fn, problem.lower, problem.upper) if problem.direct else problem, self

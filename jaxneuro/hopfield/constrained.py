@@ -32,7 +32,7 @@ class ConstrainedField(Annealing):
     unit: Float[Array, ""]
 
     @classmethod
-    def on(cls, problem: Constrained, method: Any, steps: int) -> "ConstrainedField":
+    def on(cls, problem: Constrained, method: Any, steps: int) -> ConstrainedField:
         force = _force(
             problem,
             problem.repair(

@@ -42,7 +42,7 @@ class Euler(Method):
                 f"activation must be a function of u such as Fourier(), not {self.activation!r}."
             )
 
-    def system(self, problem: Problem, steps: int | None = None) -> "EulerNetwork":
+    def system(self, problem: Problem, steps: int | None = None) -> EulerNetwork:
         self.require_kind(problem, Encoding)
         return EulerNetwork(problem, self)
 

@@ -27,7 +27,7 @@ class MatchingField(Annealing):
     unit: Float[Array, ""]
 
     @classmethod
-    def on(cls, problem: Assignment, method: Any, steps: int) -> "MatchingField":
+    def on(cls, problem: Assignment, method: Any, steps: int) -> MatchingField:
         def centred(x: Array) -> Array:
             return x - x.mean(axis=0, keepdims=True) - x.mean(axis=1, keepdims=True) + x.mean()
 

@@ -52,7 +52,7 @@ class Momentum(Method[Quadratic]):
         require_scalars(dt=self.dt, coupling=self.coupling)
         require_positive("dt", self.dt)
 
-    def system(self, problem: Quadratic, steps: int | None = None) -> "MomentumNetwork":
+    def system(self, problem: Quadratic, steps: int | None = None) -> MomentumNetwork:
         self.require_kind(problem, Quadratic)
         steps = self.default_steps(problem) if steps is None else steps
         return MomentumNetwork(problem, self, Spins(problem), max(steps, 1))

@@ -50,7 +50,7 @@ class TransientChaos(Method):
     def __check_init__(self) -> None:
         require_scalars(k=self.k, gain=self.gain, bias=self.bias, z0=self.z0, beta=self.beta)
 
-    def system(self, problem: Problem, steps: int | None = None) -> "ChaoticNetwork":
+    def system(self, problem: Problem, steps: int | None = None) -> ChaoticNetwork:
         spins = self.choose(problem, {TSP: lambda _: None, Quadratic: Spins})(problem)
         return ChaoticNetwork(problem, self, spins)
 

@@ -7,9 +7,9 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
+lazy import optax
 
 from jaxneuro.core.arrays import all_finite, is_real
 from jaxneuro.core.descent import Descent, Iterate, Slope

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import PRNGKeyArray
+lazy import optax
 
 from jaxneuro.core.arrays import on_device
 from jaxneuro.core.checks import require_count, require_key

@@ -2,8 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float, PRNGKeyArray
+lazy import optax
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter, cast, frozen
 from jaxneuro.core.checks import require_count, require_key, require_positive

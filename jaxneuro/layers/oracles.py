@@ -30,7 +30,7 @@ class Costs(eqx.Module):
     def arrays(self) -> list[Array]: ...
 
     @abc.abstractmethod
-    def problem_with(self, arrays: list[Array]) -> "Costs":
+    def problem_with(self, arrays: list[Array]) -> Costs:
         """The same with other costs."""
 
     @abc.abstractmethod
@@ -54,7 +54,7 @@ class Costs(eqx.Module):
     def steps(self) -> int:
         """Those of a brief local search."""
 
-    def noisy(self, arrays: list[Array]) -> "Costs":
+    def noisy(self, arrays: list[Array]) -> Costs:
         """`problem_with`, for these costs with noise on each entry."""
         return self.problem_with(arrays)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -16,7 +16,7 @@ from jaxneuro.core.draws import batchable, fold_in
 from jaxneuro.core.system import Needs, StepNumber, SystemLike, needs_of
 from jaxneuro.maps.map import DiscreteMap, Map
 
-MapLike: TypeAlias = DiscreteMap | SystemLike
+type MapLike = DiscreteMap | SystemLike
 """A map, any module with a `step`, or a function of the state."""
 
 

@@ -69,7 +69,7 @@ class Orbit(Result):
             raise TypeError("This is a single orbit; its points are in .points.")
         return len(self.points)
 
-    def __getitem__(self, index: int | slice | Numbers) -> "Orbit":
+    def __getitem__(self, index: int | slice | Numbers) -> Orbit:
         rows = np.arange(len(self))[index]  # JAX would clamp an index that is out of range
         return jax.tree.map(lambda x: x[rows], self)
 

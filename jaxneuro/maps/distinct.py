@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.spatial import KDTree
 
 from jaxneuro.maps.seams import generic
 from jaxneuro.maps.shooting import Points, Shooting

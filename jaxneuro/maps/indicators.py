@@ -1,7 +1,6 @@
 """Indicators of one orbit, to sweep over starts or parameters. Each takes a flow's map too."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,8 +25,6 @@ from jaxneuro.maps.escapes import Escape, escape
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.rotation import Rotation, rotation
 from jaxneuro.maps.spectra import exponent_count
-
-Outcome = TypeVar("Outcome", bound=Result)
 
 
 def finite_time_exponents(
@@ -230,11 +227,11 @@ def escape_time(
     return _measured(escape, dtype, map, x0, require_count("steps", steps), region)
 
 
-def _measured(
+def _measured[Outcome: Result](
     compute: Callable[..., Outcome], dtype: DTypeLike, map: DiscreteMap, x0: Array, *rest: PyTree
 ) -> Outcome:
     return run_in_precision(run_compiled, _isolated, compute, map, x0, *rest, dtype=dtype, like=x0)
 
 
-def _isolated(compute: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
+def _isolated[Outcome: Result](compute: Callable[..., Outcome], *arguments: PyTree) -> Outcome:
     return isolated(compute, *arguments, prefer_forward=True)

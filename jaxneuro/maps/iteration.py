@@ -1,7 +1,6 @@
 """Iterating a map, and telling whether float32 can record its orbit."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,7 @@ from jaxneuro.core.rounding import is_flat_in_float32
 from jaxneuro.maps.map import DiscreteMap
 from jaxneuro.maps.unpacked import Parts, Unpacked, unpack
 
-Recorder: TypeAlias = Callable[[PyTree], PyTree] | None
+type Recorder = Callable[[PyTree], PyTree] | None
 
 _SAMPLES = 64
 

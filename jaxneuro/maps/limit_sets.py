@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.spatial import KDTree
+lazy from scipy.spatial import KDTree
 
 from jaxneuro.maps.iteration import iterate
 from jaxneuro.maps.map import DiscreteMap
@@ -64,7 +64,7 @@ class LimitSet:
         whitened = self._offsets(states.reshape(-1, self.points.shape[1])) @ self._whitening
         return np.isfinite(self._tree.query(whitened, eps=1, distance_upper_bound=self._reach)[0])
 
-    def includes(self, other: "LimitSet") -> bool:
+    def includes(self, other: LimitSet) -> bool:
         """Whether the two are one set. A cycle is never taken for the chaos round it."""
         same_kind = (self.period == 0) == (other.period == 0)
         return same_kind and self.holds(other.points[:_COMPARED]).mean() >= 0.5

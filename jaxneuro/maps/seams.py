@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -16,7 +15,7 @@ from jaxneuro.core.arrays import frozen, trailing
 from jaxneuro.core.jaxprs import Equation, Jaxpr, Replacement, applied, evaluate, rewritten
 from jaxneuro.maps.map import DiscreteMap
 
-Moduli: TypeAlias = Float[Array, " dim"] | None
+type Moduli = Float[Array, " dim"] | None
 
 # How far the result of each operation jumps, given its inputs.
 _JUMPS: dict[str, Callable[..., Array | float]] = {

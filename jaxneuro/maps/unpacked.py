@@ -1,7 +1,6 @@
 """A map's state as separate numbers, so that a batch of orbits fills the CPU's vectors."""
 
 import math
-from typing import TypeAlias
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jaxtyping import Array, Bool
 from jaxneuro.core.system import StepNumber, System
 from jaxneuro.maps.map import DiscreteMap, escaped
 
-Parts: TypeAlias = tuple[Array, ...]
+type Parts = tuple[Array, ...]
 
 LARGEST_UNPACKED = 6
 

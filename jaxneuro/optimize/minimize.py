@@ -106,7 +106,7 @@ def _solved(
     problem: Problem, method: Method | None, key: PRNGKeyArray, goal: Goal, effort: Effort
 ) -> Solution:
     if method is not None or goal.start is not None:
-        return search(problem, method or Given(goal.start), key, goal, effort)
+        return search(problem, method or Given(goal.start), key, goal, effort)  # type: ignore[arg-type]
     searched = problem if effort.polish is False else padded(problem)
     found = search(searched, problem.default_method(), key, goal, effort)
     return found if searched is problem else _restated(found, problem, unpadded(problem, found.x))

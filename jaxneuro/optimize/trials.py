@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +16,6 @@ from jaxneuro.execution import Job, Layout, run_batch, run_in_precision
 from jaxneuro.optimize.runs import FEWEST_LANES, Runs, Trials
 from jaxneuro.problems import Method, Problem
 from jaxneuro.problems.kinds import by_kind
-
-Outcome = TypeVar("Outcome")
 
 
 def trials(
@@ -73,7 +70,7 @@ def trials(
     return dataclasses.replace(result, value=value)
 
 
-def in_their_precision(
+def in_their_precision[Outcome](
     search: Callable[[Problem, Method], Outcome], problem: Problem, method: Method
 ) -> Outcome:
     """`search(problem, method)`, in float64 if they need it."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib import cbook, image
 from matplotlib.axes import Axes
+lazy from matplotlib import pyplot
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.plot.style import colorbar
@@ -33,8 +34,6 @@ def recall(
         4
     """
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(1, 4, figsize=(11, 2.8), layout="constrained")[1]
     stored, given, recalled = (np.atleast_2d(picture) for picture in (stored, given, recalled))
     for panel, picture in zip(ax, (stored, given, recalled), strict=False):

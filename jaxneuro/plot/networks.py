@@ -68,7 +68,7 @@ def landscape(
     lower, upper = np.asarray((problem.lower, problem.upper) if window is None else window)
     x, y = np.linspace(lower, upper, 200).T
     points = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    heights = np.ma.masked_invalid(jax.vmap(problem.value)(points)).reshape(len(y), len(x))
+    heights = np.ma.masked_invalid(jax.vmap(problem.value)(points)).reshape(len(y), len(x))  # type: ignore[arg-type]
     # Levels of equal area keep the valleys visible beside steep walls.
     levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 21)))
     scale: Style = {"levels": levels, "norm": BoundaryNorm(levels, 256)} if len(levels) > 1 else {}

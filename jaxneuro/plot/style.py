@@ -1,17 +1,18 @@
 """Axes and labels, the same way in every plot."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
+lazy from matplotlib import pyplot  # which picks a window system
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.driver import Run
 from jaxneuro.core.result import Result
 
-Style: TypeAlias = Any
+type Style = Any
 """The value of one of matplotlib's keyword arguments."""
 
 ACCENT = "crimson"
@@ -40,8 +41,6 @@ def panels(
 def labelled(ax: Axes | None, x: str, y: str, z: str | None = None) -> Axes:
     """`ax`, or new axes, with these labels. A `$` in a user's name stays a `$`."""
     if ax is None:
-        from matplotlib import pyplot  # picks a window system, so only when it is needed
-
         _, ax = pyplot.subplots(layout="constrained", subplot_kw={"projection": z and "3d"})
     if z is not None:
         if not hasattr(ax, "set_zlabel"):

@@ -1,6 +1,6 @@
 """Annealing, tabu search and cluster moves on bits, each as one kernel."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 from jaxneuro.core.control_flow import while_loop
 from jaxneuro.core.kernels import kernel, read, write
 
-Index: TypeAlias = Int[Array, ""]
+type Index = Int[Array, ""]
 
 
 class Bits(NamedTuple):

@@ -3,8 +3,6 @@
 That is the thermal cycling, with partial transcription, of Möbius and others (1999).
 """
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -18,10 +16,7 @@ from jaxneuro.problems.bit_moves import Bits, Graph, annealed, tabu_search, with
 from jaxneuro.problems.problem import Polished
 from jaxneuro.problems.rounds import Rounds, Standing, exponentials, temperature_for
 from jaxneuro.problems.sparse import SparseMatrix
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.quadratic import Quadratic
-
+lazy from jaxneuro.problems.quadratic import Quadratic
 
 SMALL = 640
 """Bits, up to which tabu search pays, and a dense matrix is as quick as any."""
@@ -35,7 +30,7 @@ _LONGER = 8  # the search after a merge, to that of a run by itself
 _LUCK = 4096  # places at which a sweep's random numbers may start
 
 
-def usual_sweeps(problem: "Quadratic") -> int:
+def usual_sweeps(problem: Quadratic) -> int:
     """For each of a small problem's two runs, or of a large one's many."""
     n, weights = problem.neurons[0], problem.weights
     if n <= SMALL:
@@ -45,7 +40,7 @@ def usual_sweeps(problem: "Quadratic") -> int:
 
 
 def improve_bits(
-    problem: "Quadratic",
+    problem: Quadratic,
     xs: Int[Array, "runs n"],
     sweeps: int,
     keys: PRNGKeyArray,
@@ -57,7 +52,7 @@ def improve_bits(
 
 
 def merged(
-    problem: "Quadratic",
+    problem: Quadratic,
     xs: Int[Array, "runs n"],
     sweeps: int,
     keys: PRNGKeyArray,
@@ -83,7 +78,7 @@ class _Cycling(Rounds):
     brakes: Float[Array, " n"]  # on bits that change nothing, whose flips would waste the search
 
     @classmethod
-    def on(cls, problem: "Quadratic", sweeps: int, target: Scalar | None) -> "_Cycling":
+    def on(cls, problem: Quadratic, sweeps: int, target: Scalar | None) -> _Cycling:
         frozen, length = cast(lax.stop_gradient(problem), problem.dtype), min(sweeps, _SWEEPS)
         rounds = sweeps // length
         sizes = jax.tree.map(lambda x: jnp.abs(x) if is_real(x) else x, frozen)
@@ -149,7 +144,7 @@ class _Cycling(Rounds):
         return jnp.int32(scan(transcribe, one, jnp.array([1, -1], cut.dtype))[0].signs[:-1] < 0)
 
 
-def _graph(problem: "Quadratic") -> Graph:
+def _graph(problem: Quadratic) -> Graph:
     n, weights = problem.neurons[0], problem.weights
     if isinstance(weights, SparseMatrix):
         rows, ends, values = weights.triples()

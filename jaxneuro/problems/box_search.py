@@ -1,25 +1,23 @@
 """Finishing a point in a box with projected L-BFGS."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float
+lazy import optax
 
 from jaxneuro.core.arrays import select
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.system import System
 from jaxneuro.problems.problem import Polished
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.box import Box
+lazy from jaxneuro.problems.box import Box
 
 _LBFGS = optax.scale_by_lbfgs(memory_size=10)
 
 
-def descend(problem: "Box", x: Float[Array, " dim"], steps: int) -> Polished:
+def descend(problem: Box, x: Float[Array, " dim"], steps: int) -> Polished:
     """A step is one evaluation of the value and the gradient."""
     x = lax.stop_gradient(x)
     worst, one = jnp.asarray(jnp.inf, x.dtype), jnp.ones((), x.dtype)

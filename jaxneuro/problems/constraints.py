@@ -1,6 +1,6 @@
 """Linear constraints on bits."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import equinox as eqx
 import jax
@@ -15,9 +15,7 @@ from jaxneuro.core.numerics import matmul
 from jaxneuro.problems.enumeration import lowest_bits
 from jaxneuro.problems.feasible_search import improve_within, usual_moves
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.quadratic import Quadratic
+lazy from jaxneuro.problems.quadratic import Quadratic
 
 
 class Rows(NamedTuple):
@@ -89,7 +87,7 @@ class Constrained(Problem):
 
     def subject_to(
         self, A: ArrayLike, lower: ArrayLike | None = None, upper: ArrayLike | None = None
-    ) -> "Constrained":
+    ) -> Constrained:
         """Return the problem with these constraints too."""
         new = as_rows(A, lower, upper, self.neurons[0])
         xp: Any = jnp if is_traced((self.rows, new)) else np
@@ -134,7 +132,7 @@ class Constrained(Problem):
     def by_label(self, x: ArrayLike) -> dict:
         return self.objective.by_label(x)
 
-    def unlabelled(self) -> "Constrained":
+    def unlabelled(self) -> Constrained:
         return self.changed(objective=self.objective.unlabelled())
 
     def polish_steps(self, requested: bool) -> int:
@@ -181,7 +179,7 @@ def as_limits(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> l
     return limits
 
 
-def constrained(objective: "Quadratic", rows: Rows) -> Constrained:
+def constrained(objective: Quadratic, rows: Rows) -> Constrained:
     """Sort the rows into groups and others. Traced rows cannot be seen to be groups."""
     n, sets, counts, is_other = objective.neurons[0], [], [], np.ones(len(rows.matrix), bool)
     if not is_traced(rows):

@@ -1,7 +1,5 @@
 """The exact minimum of a small quadratic problem, by trying every solution."""
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -9,10 +7,8 @@ from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.numerics import argmin, matmul
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.constraints import Rows
-    from jaxneuro.problems.quadratic import Quadratic
+lazy from jaxneuro.problems.constraints import Rows
+lazy from jaxneuro.problems.quadratic import Quadratic
 
 MOST_BITS = 22
 """Up to here, enumeration takes about as long as the default search."""

@@ -1,6 +1,6 @@
 """Tabu search under constraints: swaps keep the groups, and multipliers adapt to the other rows."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,24 +15,21 @@ from jaxneuro.core.system import StepNumber
 from jaxneuro.problems.bit_moves import best_allowed
 from jaxneuro.problems.problem import Polished
 from jaxneuro.problems.rounds import Rounds, Standing
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.constraints import Constrained
-
+lazy from jaxneuro.problems.constraints import Constrained
 
 _MOVES = 500  # to a round
 _RISE, _FALL = 1.2, 0.85  # of a multiplier, as its row is broken or met
 _WIDEST = 1e4  # of its range, either way
 
 
-def usual_moves(problem: "Constrained") -> int:
+def usual_moves(problem: Constrained) -> int:
     """Fewer where each takes longer."""
     n, rows = problem.neurons[0], len(problem.others.matrix)
     return _MOVES * max(min(2 * n, 10**6 // (2000 + n * (4 + rows))), n // 50, 8)
 
 
 def improve_within(
-    problem: "Constrained",
+    problem: Constrained,
     xs: Int[Array, "runs n"],
     moves: int,
     keys: PRNGKeyArray,

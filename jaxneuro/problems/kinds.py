@@ -1,13 +1,12 @@
 """The one place that asks what kind a problem is."""
 
 from collections.abc import Mapping
-from typing import Any, TypeGuard, TypeVar
-
-Choice = TypeVar("Choice")
-Kind = TypeVar("Kind")
+from typing import Any, TypeGuard
 
 
-def by_kind(problem: object, choices: Mapping[Any, Choice], user: object, remedy: str) -> Choice:
+def by_kind[Choice](
+    problem: object, choices: Mapping[Any, Choice], user: object, remedy: str
+) -> Choice:
     """The choice for the first kind that the problem is of. `user` is named in a refusal."""
     for kind, choice in choices.items():
         if isinstance(problem, kind):
@@ -19,6 +18,6 @@ def by_kind(problem: object, choices: Mapping[Any, Choice], user: object, remedy
     raise ValueError(f"{name} needs {needed}, not a {type(problem).__name__}: {remedy}.")
 
 
-def is_of_kind(problem: object, kind: type[Kind]) -> TypeGuard[Kind]:
+def is_of_kind[Kind](problem: object, kind: type[Kind]) -> TypeGuard[Kind]:
     """Whether the problem is of this kind."""
     return isinstance(problem, kind)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Mapping
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
@@ -10,9 +10,6 @@ from jaxneuro.core.module import Module
 from jaxneuro.core.system import System
 from jaxneuro.problems.kinds import by_kind
 from jaxneuro.problems.problem import Problem
-
-Choice = TypeVar("Choice")
-Kind = TypeVar("Kind", bound=Problem)  # of the problems that a method takes
 
 
 class Search(System):
@@ -44,7 +41,7 @@ class Search(System):
         return False
 
 
-class Method(Module, Generic[Kind]):
+class Method[Kind: Problem](Module):
     """A way to minimise problems."""
 
     branches: ClassVar[bool] = False
@@ -82,7 +79,7 @@ class Method(Module, Generic[Kind]):
         """Evaluations of the objective, or of its gradient, in each step and at a run's end."""
         return 1, 2
 
-    def choose(self, problem: Problem, choices: Mapping[type, Choice]) -> Choice:
+    def choose[Choice](self, problem: Problem, choices: Mapping[type, Choice]) -> Choice:
         """Return the choice for this problem's kind, and refuse a problem of any other."""
         return by_kind(problem, choices, self, "leave method out, and minimize picks one")
 

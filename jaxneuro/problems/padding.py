@@ -28,7 +28,7 @@ def padded(problem: Problem) -> Problem:
 
 def unpadded(problem: Problem, x: Array) -> Array:
     """The problem's own solution, from one of `padded(problem)`."""
-    xp, size = jnp if is_traced(x) else np, problem.neurons[0]
+    xp, size = jnp if is_traced(x) else np, problem.neurons[0]  # type: ignore[attr-defined]
     x = xp.asarray(x)
     if isinstance(problem, TSP):
         x = x[xp.argsort(x >= size, stable=True)]
@@ -49,7 +49,7 @@ class _Chained(TSP):
     barrier: Scalar  # what the local search takes a forbidden edge for
 
     @classmethod
-    def of(cls, problem: TSP, size: int) -> "_Chained":
+    def of(cls, problem: TSP, size: int) -> _Chained:
         xp, n = jnp if is_traced(problem) else np, problem.cities
         source = np.where(np.arange(size) < n, np.arange(size), 0)
         chain, middle = np.r_[0, n:size], slice(n, size - 1)

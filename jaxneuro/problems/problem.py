@@ -4,7 +4,7 @@ import abc
 import contextlib
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
+from typing import ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -26,9 +26,7 @@ from jaxneuro.core.module import Module
 from jaxneuro.execution import run_in_precision
 from jaxneuro.problems.kinds import by_kind, is_of_kind
 from jaxneuro.problems.labels import Labels
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.method import Method
+lazy from jaxneuro.problems.method import Method
 
 USUAL_METHODS: dict[type, Callable[[], "Method"]] = {}
 """Those of our own kinds. Methods are built on problems, so `optimize` fills this in."""
@@ -89,7 +87,7 @@ class Problem(Module):
     def value(self, x: ArrayLike) -> Float[Array, ""]:
         """Return the objective at a solution."""
 
-    def default_method(self) -> "Method":
+    def default_method(self) -> Method:
         """Return the method that `minimize` takes if it is given none."""
         remedy = "pass a method, or give the problem a default_method"
         return by_kind(self, USUAL_METHODS, "The default method", remedy)()

@@ -1,7 +1,7 @@
 """Quadratic energies of binary variables."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import equinox as eqx
 import jax
@@ -25,7 +25,7 @@ from jaxneuro.problems.sparse import SparseMatrix
 _FINE = 3000  # the largest term, over the detail in the terms, that float32 can still search
 
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A dense array, a `scipy.sparse` one, or our own `SparseMatrix`."""
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.control_flow import each, times
-from jaxneuro.core.draws import fast_key, portable, uniform
+from jaxneuro.core.draws import fast_key, uniform
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.system import StepNumber, System
 
@@ -64,7 +64,7 @@ class Rounds(System):
 
         def improve(x: Array, key: PRNGKeyArray) -> tuple[Array, Array]:
             start = Standing(x, self.judged(x), self.first_walk(x), jnp.int32(0))
-            run = run_steps(self, start, self.rounds, key=portable(fast_key(key)))
+            run = run_steps(self, start, self.rounds, key=fast_key(key))
             return run.state.best, self.length * run.steps
 
         found, steps = each(improve, jax.lax.stop_gradient(xs).astype(jnp.int32), keys)

@@ -45,7 +45,7 @@ class SparseMatrix(eqx.Module):
     def __init__(self, rows: np.ndarray, columns: np.ndarray, values: Numbers, size: int) -> None:
         order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows, minlength=size)
         usual = -(-int(np.quantile(lengths, 0.75)) // 4) * 4  # the same for similar graphs
-        width = int(np.clip(min(usual, lengths.max()), 1, _WIDEST))
+        width = max(min(usual, int(lengths.max()), _WIDEST), 1)
         starts, ends = np.cumsum(lengths) - lengths, np.cumsum(lengths)
         xp = jnp if is_traced(values) else np
         columns = np.pad(columns[order], (0, 1)).astype(np.int32)
@@ -84,12 +84,12 @@ class SparseMatrix(eqx.Module):
     def __matmul__(self, x: Float[Array, "size *lanes"]) -> Float[Array, "size *lanes"]:
         return self._gathered(_product(self.head, x), _product(self.overflow, x))
 
-    def __pow__(self, power: int) -> "SparseMatrix":
+    def __pow__(self, power: int) -> SparseMatrix:
         """Each entry to this power."""
         tables = self.head.values**power, self.overflow.values**power
         return eqx.tree_at(lambda m: (m.head.values, m.overflow.values), self, tables)
 
-    def padded(self, size: int) -> "SparseMatrix":
+    def padded(self, size: int) -> SparseMatrix:
         """With empty rows and columns up to this size, and a round number of pieces."""
         pieces = -len(self.overflow_rows) % (size // 4)
         xp = jnp if is_traced(self) else np

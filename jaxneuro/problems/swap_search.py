@@ -1,6 +1,6 @@
 """Local search on an assignment: annealing by swaps, heated again in each round."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,7 @@ from jaxneuro.core.system import StepNumber
 from jaxneuro.problems.bit_moves import Index
 from jaxneuro.problems.problem import Polished
 from jaxneuro.problems.rounds import Rounds, Standing, exponentials, temperature_for
-
-if TYPE_CHECKING:
-    from jaxneuro.problems.assignments import Assignment
-
+lazy from jaxneuro.problems.assignments import Assignment
 
 _TAKEN = 0.02  # the share of uphill swaps that sets the unit of temperature
 _COLD, _LUCK = 0.3, 4096
@@ -31,7 +28,7 @@ def usual_sweeps(n: int) -> int:
 
 
 def improve_assignments(
-    problem: "Assignment",
+    problem: Assignment,
     xs: Int[Array, "runs n"],
     sweeps: int,
     keys: PRNGKeyArray,
@@ -58,7 +55,7 @@ class _Tables(NamedTuple):
     between_places: Float[Array, "n n"]
 
     @classmethod
-    def of(cls, problem: "Assignment") -> "_Tables":
+    def of(cls, problem: Assignment) -> _Tables:
         def between(x: Array) -> Array:
             return jnp.diagonal(x)[:, None] + jnp.diagonal(x)[None] - x - x.T
 

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.distance import cdist
+lazy from scipy.spatial.distance import cdist
 
 from jaxneuro.problems.forms import max_cut, qubo
 from jaxneuro.problems.labels import Labels

@@ -27,7 +27,7 @@ def read_lines(path: Path) -> list[str]:
         # Numbers are ASCII, so a byte that is not UTF-8 can spoil only a name or a comment.
         with opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_LARGEST)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+    except EOFError, zlib.error, gzip.BadGzipFile:
         raise file_error(path, "this is cut off, or was not made by gzip: fetch it again") from None
     if len(text) == _LARGEST:
         raise file_error(path, "it holds over 1 GB of text: build the problem from arrays")

@@ -47,7 +47,7 @@ class Ring(NamedTuple):
             position < 0, position + n, lax.select(position < n, position, position - n)
         )
 
-    def reversed(self, first: Index, length: Index) -> "Ring":
+    def reversed(self, first: Index, length: Index) -> Ring:
         """The tour with so many cities, from this position on, in reverse."""
 
         def ends(ring: Ring, count: Index) -> tuple:

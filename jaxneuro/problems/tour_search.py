@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, select
 from jaxneuro.core.control_flow import each, scan, while_loop
-from jaxneuro.core.draws import fast_key, portable, uniform
+from jaxneuro.core.draws import fast_key, uniform
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.kernels import kernel, read, write
 from jaxneuro.core.system import StepNumber, System
@@ -54,7 +54,7 @@ def improve_tours(
         )
         walk = _Walk(Ring(tour, positions), pending, jnp.int32(n), log)
         start = _State(walk, tour, search.length(tour), jnp.int32(0))
-        run = run_steps(search, start, search.rounds, key=portable(fast_key(key)))
+        run = run_steps(search, start, search.rounds, key=fast_key(key))
         return run.state.best, size * run.steps
 
     return each(improve, tours, keys)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+lazy from scipy.spatial import KDTree
+lazy from scipy.spatial.distance import cdist
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_memory

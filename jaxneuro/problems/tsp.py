@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
-from scipy.spatial.distance import cdist, pdist
+lazy from scipy.spatial.distance import cdist, pdist
 
 from jaxneuro.core.arrays import (
     ArrayLike,
@@ -124,7 +124,7 @@ class TSP(Tour):
         self.needs_float64 = self.lost_in_float32 or whole_and_long
 
     @classmethod
-    def from_coordinates(cls, coordinates: ArrayLike, **penalties: Scalar) -> "TSP | Cities":
+    def from_coordinates(cls, coordinates: ArrayLike, **penalties: Scalar) -> TSP | Cities:
         """Cities at these points, one to a row, with Euclidean distances.
 
         Args:

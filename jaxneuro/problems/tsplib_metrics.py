@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial.distance import cdist
+lazy from scipy.spatial.distance import cdist
 
 from jaxneuro.problems.metrics import ROUNDINGS
 

@@ -3,8 +3,8 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
+lazy import optax
 
 from jaxneuro.core.arrays import Scalar, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars

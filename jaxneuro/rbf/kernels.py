@@ -1,7 +1,6 @@
 """Radial kernels, each a function of q = (distance / width)²."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxneuro.core.arrays import trailing
 from jaxneuro.core.numerics import matmul, safe_sqrt
 
-Kernel: TypeAlias = str | Callable[[Array], Array]
+type Kernel = str | Callable[[Array], Array]
 
 _LARGEST_DIRECT = 4
 

@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Self
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -19,7 +19,7 @@ from jaxneuro.rbf.rows import map_rows
 
 Inputs = Float[Array, "rows dim"]
 Targets = Float[Array, "rows outputs"]
-RowWeights: TypeAlias = Float[Array, " rows"] | None
+type RowWeights = Float[Array, " rows"] | None
 
 
 class Training(Result):
@@ -73,7 +73,7 @@ class FitMethod(Module):
     ) -> Training:
         """Fit standardised data, with any weights `w` of mean 1. `net` gives its form."""
 
-    def chosen(self, units: int | None, kernel: Kernel, normalised: bool) -> "FitMethod":
+    def chosen(self, units: int | None, kernel: Kernel, normalised: bool) -> FitMethod:
         """The method that does the work for such a network."""
         return self
 

@@ -34,9 +34,9 @@ class Places(NamedTuple):
     noise: slice
 
     @classmethod
-    def of(cls, scales: int, directions: int, parts: int) -> "Places":
+    def of(cls, scales: int, directions: int, parts: int) -> Places:
         ends = np.cumsum([0, 1, scales, directions, parts, parts, 1, 1]).tolist()
-        return cls(*map(slice, ends, ends[1:]))
+        return cls(*map(slice, ends[:-1], ends[1:], strict=True))
 
     def filled(self, **groups: float | np.ndarray) -> np.ndarray:
         """A vector with these values in these groups, and 0 elsewhere."""
@@ -131,7 +131,7 @@ class Sample(eqx.Module):
         variance = jnp.sum(weights * t, axis=0) / rows + 1e-200
         mixture = np.cos(2.4 * np.arange(t.shape[1]))  # one blend stands for all the outputs
         mixture = mixture / np.linalg.norm(mixture) / jnp.sqrt(variance)
-        blend, by_covariance = matmul(weights, mixture), root[:, None] * by_matrix * root[None]
+        blend, by_covariance = matmul(weights, mixture), root[:, None] * by_matrix * root[None]  # type: ignore[arg-type]
 
         # Each setting gets a column: its gradient, and below it the change in the fitted values.
         by_noise = jnp.hstack(
@@ -162,7 +162,7 @@ class Sample(eqx.Module):
             ]
         )
         changes = root[:, None] * columns[1:]
-        overall, size = matmul(blend, changes), matmul(blend, matmul(t, mixture)) + 1e-200
+        overall, size = matmul(blend, changes), matmul(blend, matmul(t, mixture)) + 1e-200  # type: ignore[arg-type]
         curvature = matmul(changes.T, matmul(inverse, changes))
         curvature -= jnp.outer(overall, overall) / size  # which the variance takes up
         return Judgement(loss, columns[0], curvature, variance, pulls)

@@ -3,9 +3,9 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import optax
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray, PyTree
+lazy import optax
 
 from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_count, require_positive, require_scalars

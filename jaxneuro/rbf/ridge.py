@@ -1,7 +1,7 @@
 """Ridge least squares for the output layer, with the penalty chosen by cross-validation."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -34,7 +34,7 @@ _PENALTIES = np.geomspace(SMALLEST_PENALTY, 1e2, 31)
 _OVERLAPS = np.array([0.7, 1.4, 2.8, 5.6, 11.2])
 _ROWS_FOR_WIDTHS = 2048
 
-Features: TypeAlias = Callable[[Inputs], Array]
+type Features = Callable[[Inputs], Array]
 """A module from rows of inputs to rows of responses."""
 
 

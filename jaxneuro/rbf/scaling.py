@@ -27,13 +27,13 @@ class Standardiser(eqx.Module):
     remainder: Float[Array, " dim"] | None = None
 
     @classmethod
-    def identity(cls, dim: int, dtype: DTypeLike) -> "Standardiser":
+    def identity(cls, dim: int, dtype: DTypeLike) -> Standardiser:
         return cls(jnp.zeros(dim, dtype), jnp.ones(dim, dtype))
 
     @classmethod
     def of(
         cls, data: Array, dtype: DTypeLike, spread_of_constant: float, tolerance: float = 1e-3
-    ) -> "Standardiser":
+    ) -> Standardiser:
         """Measure the columns of `data`, which float32 may round by `tolerance` of a spread."""
         xp: Any = jnp if is_traced(data) else np
         data = xp.asarray(data)
@@ -54,7 +54,7 @@ class Standardiser(eqx.Module):
         return cls(mean.astype(dtype), spread.astype(dtype))
 
     @classmethod
-    def far_from_zero(cls, mean: Array, spread: Array, dtype: DTypeLike) -> "Standardiser":
+    def far_from_zero(cls, mean: Array, spread: Array, dtype: DTypeLike) -> Standardiser:
         """The mean in two parts, which keep its digits through `jit` with x64 off."""
         rounded = mean.astype(np.float32)
         return cls(rounded.astype(dtype), spread.astype(dtype), (mean - rounded).astype(dtype))
@@ -83,7 +83,7 @@ class Standardiser(eqx.Module):
             return cast(self, z.dtype)._backward(z)
         return run_in_precision(Standardiser._backward, self, z)
 
-    def _along(self, x: Array) -> "Standardiser":
+    def _along(self, x: Array) -> Standardiser:
         return jax.tree.map(lambda row: trailing(row, x), frozen(self))
 
     def _forward(self, x: Array) -> Array:

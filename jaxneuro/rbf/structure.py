@@ -1,7 +1,7 @@
 """A unit's response as a sum of parts: smooth and rough, of all features and of single ones."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,8 +13,6 @@ from jaxneuro.core.control_flow import scan, switch
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import matmul
 from jaxneuro.rbf.kernels import KERNELS, rough, squared_distances
-
-Outcome = TypeVar("Outcome")
 
 
 class Part(NamedTuple):
@@ -71,7 +69,7 @@ class Structure(Module):
 
         return scan(add, jnp.zeros_like(q), self.parts)[0]
 
-    def trimmed(self) -> "Structure":
+    def trimmed(self) -> Structure:
         """The same, in NumPy, without the parts and directions that are 0."""
         own = jax.tree.map(np.asarray, self)
         parts = jax.tree.map(lambda x: x[own.parts.share != 0], own.parts)
@@ -90,7 +88,7 @@ class Structure(Module):
         return [phrase for phrase, holds in phrases.items() if holds]
 
 
-def with_part(
+def with_part[Outcome](
     part: Part,
     kernel: str,
     q: Array,

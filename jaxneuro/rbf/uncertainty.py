@@ -1,7 +1,7 @@
 """A fitted network that knows how sure it is."""
 
 import dataclasses
-from typing import Self, TypeAlias
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from jaxneuro.rbf.method import Inputs, Targets, Training
 from jaxneuro.rbf.process import Process
 from jaxneuro.rbf.rows import map_rows
 
-Root: TypeAlias = tuple[Float[Array, "units units"], Float[Array, "units units"]]
+type Root = tuple[Float[Array, "units units"], Float[Array, "units units"]]
 """A matrix as float32 holds it, and what that rounding took."""
 
 _VISIBLE = 0.03  # of the fit's own error

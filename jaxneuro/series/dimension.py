@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial import KDTree
-from scipy.spatial.distance import pdist
+lazy from scipy.spatial import KDTree
+lazy from scipy.spatial.distance import pdist
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.result import Result, Status, status_where

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy.ndimage import uniform_filter1d
+lazy from scipy.ndimage import uniform_filter1d
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_key, require_positive, require_scalars

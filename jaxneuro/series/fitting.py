@@ -152,7 +152,7 @@ class _Design:
     @classmethod
     def chosen(
         cls, y: Table, shape: Shape, key: PRNGKeyArray, delay: int | None, dimension: int | None
-    ) -> "_Design | None":
+    ) -> _Design | None:
         left = departures(y, calendar(y, 2 * shape.trends, shape.period))
         share = np.min(left.std(axis=0) / y.std(axis=0))
         if share < 1e-9:

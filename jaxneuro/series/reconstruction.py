@@ -2,7 +2,7 @@
 
 import numpy as np
 from jaxtyping import Float
-from scipy.stats import rankdata
+lazy from scipy.stats import rankdata
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count

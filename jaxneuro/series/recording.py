@@ -1,18 +1,16 @@
 """A recording as a table of numbers, its delay vectors, and their neighbours."""
 
-from typing import TypeAlias
-
 import jax
 import numpy as np
 from jaxtyping import Float, Int, PRNGKeyArray
-from scipy.spatial import KDTree
+lazy from scipy.spatial import KDTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real
 from jaxneuro.core.checks import require_finite
 from jaxneuro.core.tracing import require_plain_call
 
-Table: TypeAlias = Float[np.ndarray, "times channels"]
-Times: TypeAlias = Int[np.ndarray, " rows"]
+type Table = Float[np.ndarray, "times channels"]
+type Times = Int[np.ndarray, " rows"]
 
 
 def as_table(series: ArrayLike, fewest: int) -> Table:

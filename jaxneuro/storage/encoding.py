@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,7 +16,7 @@ from jaxneuro.core.arrays import Numbers, to_host
 from jaxneuro.storage.migrations import migrated
 from jaxneuro.storage.schema import KINDS, Kind
 
-Function: TypeAlias = Callable[..., PyTree]
+type Function = Callable[..., PyTree]
 
 
 class Writer:

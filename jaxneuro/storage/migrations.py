@@ -1,7 +1,6 @@
 """Bringing the fields of an older file up to the current format."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from jaxtyping import PyTree
 
@@ -9,7 +8,7 @@ from jaxneuro.storage.schema import FORMAT_VERSION
 from jaxneuro.swarm.cma import Generation, Restarts
 from jaxneuro.swarm.mirrors import anchor
 
-Fields: TypeAlias = dict[str, PyTree]
+type Fields = dict[str, PyTree]
 
 _CONTROLLERS = "Custom", "Imitation", "Learnt", "OGY", "Pyragas", "Targeting"
 

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
-from scipy.stats import spearmanr
+lazy from scipy.stats import spearmanr
 
 import jaxneuro as jn
 from jaxneuro import plot

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from scipy.stats import binomtest
+lazy from scipy.stats import binomtest
 
 from jaxneuro.core.files import atomically
 from jaxneuro.plot.style import Figure
@@ -37,7 +37,7 @@ class Report:
         table: list[tuple[str, ...]] = [Row._fields, *self.rows]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         table.insert(1, tuple("-" * width for width in widths))
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table]
         return "\n".join([self.title, "", *lines, "", *self.remarks])
 
     def write(self, folder: Path, name: str) -> list[Path]:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
-from scipy.stats import mannwhitneyu
+lazy from scipy.stats import mannwhitneyu
 
 import jaxneuro as jn
 from jaxneuro import plot, problems, rbf

@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast
 from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
-from jaxneuro.core.draws import fast_key, fold_in, normal, portable, uniform
+from jaxneuro.core.draws import fast_key, fold_in, normal, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.problems import Box, Method, Search
@@ -184,7 +184,7 @@ class Swarm(Method[Box]):
             )
         return _tell(self, state, values)
 
-    def system(self, problem: Box, steps: int | None = None) -> "SwarmSearch":
+    def system(self, problem: Box, steps: int | None = None) -> SwarmSearch:
         by_kind(problem, {Box: None}, self, "use a method from jaxneuro.hopfield")
         return SwarmSearch(problem, self, self.default_steps(problem) if steps is None else steps)
 
@@ -210,7 +210,7 @@ class SwarmSearch(Search):
         # Points that are compared meet the same luck.
         evaluate = problem.value
         if problem.takes_key:
-            key = _plain_key(fold_in(portable(state.key), LARGEST_COUNT - method.comparison(state)))
+            key = _plain_key(fold_in(state.key, LARGEST_COUNT - method.comparison(state)))
             evaluate = functools.partial(problem.value, key=key)
         values = jax.vmap(evaluate, in_axes=1)(_inside(method, state))
         state = method.tell(state, values)
@@ -256,7 +256,7 @@ def _tell(method: Swarm, state: SwarmState, values: Values) -> SwarmState:
     x = jnp.where(values[best] < state.value, points[:, best], state.x)
     value = jnp.minimum(values[best], state.value)
     state = dataclasses.replace(state, x=x, value=value, round=state.round + 1)
-    key = fold_in(portable(state.key), state.round)
+    key = fold_in(state.key, state.round)
     return dataclasses.replace(
         state, memory=cast(method, x.dtype).advance(state, points, values, key)
     )

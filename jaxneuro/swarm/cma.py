@@ -55,7 +55,7 @@ class Restarts(NamedTuple):
     best: Float[Array, ""]  # its value then
 
     @classmethod
-    def usual(cls, x: Array) -> "Restarts":
+    def usual(cls, x: Array) -> Restarts:
         """For a box of points such as `x`."""
         runs = x.shape[:-1]
         none, no, zero = np.zeros(x.shape, x.dtype), np.zeros(runs, bool), np.zeros(runs, np.int32)

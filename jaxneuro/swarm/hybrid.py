@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import select
 from jaxneuro.core.control_flow import switch
-from jaxneuro.core.draws import fold_in, portable, uniform
+from jaxneuro.core.draws import fold_in, uniform
 from jaxneuro.problems import Box, Search
 from jaxneuro.problems.box import Home
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
@@ -122,7 +122,7 @@ def _of_cma(state: SwarmState) -> SwarmState:
 def _along_an_axis(state: SwarmState) -> Columns:
     """The best point, with one coordinate moved by draws from Cauchy's distribution."""
     (dim, count), units = state.memory.descent.points.shape, state.memory.descent.units
-    key = fold_in(fold_in(portable(state.key), state.round), 1)
+    key = fold_in(fold_in(state.key, state.round), 1)
     shares = (jnp.arange(count, dtype=units.dtype) + uniform(key, (count,), units.dtype)) / count
     axis = state.round % dim
     x, unit = state.x[axis], units[axis]

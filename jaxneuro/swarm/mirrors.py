@@ -29,7 +29,7 @@ class Mirrors(NamedTuple):
     last: Array
 
     @classmethod
-    def round(cls, lower: Array, upper: Array) -> "Mirrors":
+    def round(cls, lower: Array, upper: Array) -> Mirrors:
         zero = anchor(lower, upper)
         return cls(lower, upper, -_WALL - zero, 1 + _WALL - zero)
 

@@ -24,11 +24,11 @@ class Particles(NamedTuple):
     best_value: Values
 
     @classmethod
-    def at_rest(cls, points: Points) -> "Particles":
+    def at_rest(cls, points: Points) -> Particles:
         unknown = jnp.full(len(points), jnp.inf, points.dtype)
         return cls(points.T, jnp.zeros_like(points.T), points.T, unknown)
 
-    def arrive(self, points: Columns, values: Values) -> "Particles":
+    def arrive(self, points: Columns, values: Values) -> Particles:
         """Move to these points. A particle that has seen no finite value has no best to keep."""
         better = (values < self.best_value) | (self.best_value == jnp.inf)
         best = jnp.where(better[None], points, self.best)

@@ -57,7 +57,7 @@ def in_stages(monkeypatch):
 @pytest.mark.long
 def test_a_random_system_that_stops_is_the_same_however_it_is_run(key, monkeypatch, in_stages):
     keys = [jax.random.fold_in(jax.random.fold_in(key, i), 0) for i in range(len(RATES))]
-    states, traces, steps = zip(*map(by_hand, RATES, keys), strict=True)
+    states, traces, steps = zip(*map(by_hand, RATES, keys, strict=True), strict=True)
     assert min(steps) < 9 and max(steps) == 90
 
     def check(runs):

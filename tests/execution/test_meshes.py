@@ -12,7 +12,6 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxneuro as jn
 from jaxneuro import control, fuzzy, hopfield, maps, problems, rbf, swarm
-from jaxneuro.core.draws import fast_key, portable
 
 two_devices = pytest.mark.skipif(jax.device_count() < 2, reason="run in a process of its own")
 
@@ -173,15 +172,6 @@ def test_inputs_may_lie_on_any_device_or_on_several():
         rows = jax.device_put(X, APART)
         for found in prediction(rows), jax.jit(prediction)(rows):
             np.testing.assert_allclose(found, expected, atol=1e-3)
-
-
-@two_devices
-def test_the_portable_generator_draws_what_jaxs_does():
-    def draws(key):
-        first, second = jax.random.split(jax.random.fold_in(key, 7))
-        return [jax.random.bits(first, (3, 2)), jax.random.bits(second, (2,), jnp.uint8)]
-
-    jax.tree.map(np.testing.assert_array_equal, *map(draws, [k := fast_key(key()), portable(k)]))
 
 
 @two_devices

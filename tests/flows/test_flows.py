@@ -215,3 +215,11 @@ def test_targeting_holds_rosslers_orbit():
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_field_may_be_annotated_with_names_that_only_a_type_checker_knows():
+    def decay(x: OnlyForTypes, rate) -> OnlyForTypes:
+        return -rate * x
+
+    found = jn.flows.lyapunov_spectrum(jn.flows.Flow(decay, rate=0.5), [1.0], 20)
+    np.testing.assert_allclose(found.exponents, -0.5, rtol=1e-3)
