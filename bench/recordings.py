@@ -77,9 +77,12 @@ DEVELOPMENT = {
     "Rössler, dt = 0.1": of_flow(rossler, (1, 1, 0), 0.1, 0.0714),
     "Mackey-Glass": Source(mackey_glass, 3, 0.0052),
     "Mackey-Glass, dt = 1": Source(mackey_glass, 1, 0.0052),
+    "Lozi": of_map(lambda x, y: (1 - 1.7 * abs(x) + y, 0.5 * x), (0.1, 0.1), 0.4702),
+    "Rucklidge": of_flow(
+        lambda x, y, z: (6.7 * y - 2 * x - y * z, x, y * y - z), (1, 0, 4.5), 0.2, 0.1930
+    ),
 }
 UNSEEN = {
-    "Lozi": of_map(lambda x, y: (1 - 1.7 * abs(x) + y, 0.5 * x), (0.1, 0.1), 0.4702),
     "Tinkerbell": of_map(
         lambda x, y: (x * x - y * y + 0.9 * x - 0.6 * y, 2 * x * y + 2 * x + 0.5 * y),
         (0.0, 0.5),
@@ -91,8 +94,12 @@ UNSEEN = {
         0.02,
         2.0272,
     ),
-    "Rucklidge": of_flow(
-        lambda x, y, z: (6.7 * y - 2 * x - y * z, x, y * y - z), (1, 0, 4.5), 0.2, 0.1930
+    "Holmes": of_map(lambda x, y: (y, -0.2 * x + 2.77 * y - y**3), (1.6, 0.0), 0.5946),
+    "Halvorsen": of_flow(
+        lambda *s: [-1.27 * s[i] - 4 * (s[i - 2] + s[i - 1]) - s[i - 2] ** 2 for i in range(3)],
+        (-5, 0, 0),
+        0.05,
+        0.7899,
     ),
 }
 

@@ -20,7 +20,8 @@ from bench.harness import (
 from bench.recordings import DEVELOPMENT, UNSEEN, coloured_noise, noisy_sine
 
 NAMED = {
-    name: DEVELOPMENT[name] for name in ("Hénon", "Ikeda", "Lorenz", "Rössler", "Mackey-Glass")
+    name: DEVELOPMENT[name]
+    for name in ("Hénon", "Ikeda", "Lorenz", "Rössler", "Mackey-Glass", "Lozi", "Rucklidge")
 }
 DRAWS = 50
 

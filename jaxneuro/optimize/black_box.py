@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import ArrayLike
+from jaxneuro.core.arrays import ArrayLike, cast, frozen
 from jaxneuro.core.checks import LARGEST_COUNT
-from jaxneuro.core.draws import fold_in
+from jaxneuro.core.draws import fold_in, normal
+from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Status, status_where
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.execution import run_compiled, run_in_precision
@@ -25,6 +26,8 @@ from jaxneuro.problems.unfolding import INFEASIBLE, Objective, unfolded
 from jaxneuro.swarm import Swarm
 
 _DRAWS = 256  # at most, for the value of a noisy function
+_MANY = 100  # numbers, beyond which a cloud takes long to mend a poor scale
+_ZOOMS, _PROBES = (1 / 8, 1, 8), 32
 
 
 def search_a_box(
@@ -43,8 +46,13 @@ def search_a_box(
     box, objective = unfolded(problem, x0, scale)
     spent, draws = 0, 0
     with problem.watched():
-        if is_external and is_plain_call() and (effort.max_evaluations or np.inf) > 100:
-            spent = 2
+        budget = effort.max_evaluations or np.inf
+        is_wide = len(box.lower) > _MANY and not problem.is_bounded
+        if is_wide and scale is None and budget > 20 * _PROBES * len(_ZOOMS):
+            scale, spent = run_compiled(_best_scale, frozen(box), key), _PROBES * len(_ZOOMS)
+            box, objective = unfolded(problem, x0, scale)
+        if is_external and is_plain_call() and budget > 100:
+            spent += 2
             if _is_noisy(box):
                 box, objective = unfolded(problem, x0, scale, is_noisy=True)
         if box.home and box.home.is_noisy:
@@ -69,6 +77,21 @@ def search_a_box(
         x, value = with_implicit_derivative(objective, box, found.x, found.value, key)
         found = dataclasses.replace(found, x=x, value=value)
     return dataclasses.replace(found, x=objective.form.filled(found.x))
+
+
+def _best_scale(box: Box, key: PRNGKeyArray) -> Array:
+    """Of a few multiples of the usual scale, that at which random points reach lowest."""
+    box, (draw_key, luck) = cast(box, box.dtype), jax.random.split(fold_in(key, LARGEST_COUNT - 2))
+    assert box.home and box.home.start is not None
+    start, scale, zooms = box.home.start, box.home.scale, jnp.asarray(_ZOOMS, box.dtype)
+    offsets = scale[None] * normal(draw_key, (_PROBES, len(scale)), scale.dtype)
+    value = functools.partial(box.value, key=luck) if box.takes_key else box.value
+
+    def lowest(zoom: Array) -> Array:
+        points = jnp.clip(start[None] + zoom * offsets, box.lower[None], box.upper[None])
+        return jnp.nan_to_num(jax.vmap(value)(points), nan=jnp.inf).min()
+
+    return jnp.where(box.home.is_open, zooms[argmin(jax.lax.map(lowest, zooms))], 1) * scale
 
 
 def _is_noisy(box: Box) -> bool:

@@ -59,12 +59,15 @@ def _search(
             )
         steps = affordable if steps is None else min(steps, affordable)
     steps = require_count("steps", usual_steps if steps is None else steps)
+    # A large problem's runs are polished together, as each is merged into one solution.
+    is_large = is_of_kind(problem, Quadratic) and not problem.polish_branches
+    crosses = is_large and polishing and max_evaluations is None
 
     def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
-        job = RunsJob(Runs(problem, method, batchable(key), steps, history, goal), polishing)
+        runs = Runs(problem, method, batchable(key), steps, history, goal)
+        job = RunsJob(runs, 0 if crosses else polishing)
         found, rough = run_batch(job, restarts, progress=progress, remedy="ask for fewer restarts")
-        is_large = is_of_kind(problem, Quadratic) and not problem.polish_branches
-        if is_large and polishing and max_evaluations is None:
+        if crosses:
             found = run_compiled(
                 with_crossing, problem, found, polishing, batchable(key), goal.target
             )

@@ -26,7 +26,6 @@ _SWEEPS, _QUENCH = 100, 3  # to a round
 _TAKEN = 0.12  # the share of uphill flips that sets the unit of temperature
 _COLD = 0.2
 _LINE = 8  # rounds
-_LONGER = 8  # the search after a merge, to that of a run by itself
 _LUCK = 4096  # places at which a sweep's random numbers may start
 
 
@@ -36,7 +35,7 @@ def usual_sweeps(problem: Quadratic) -> int:
     if n <= SMALL:
         return _SWEEPS * min(20 + 2 * n, 400)
     width = weights.width if isinstance(weights, SparseMatrix) else n // 8
-    return max(round(1500 / (10 + width) * min(10_000 / n, 1) ** 1.5), 4)
+    return max(round(11_000 / (10 + width) * min(10_000 / n, 1) ** 1.5), 8)
 
 
 def improve_bits(
@@ -62,7 +61,7 @@ def merged(
 
     It is then never the worse for more of them.
     """
-    search = _Cycling.on(problem, _LONGER * sweeps, target)
+    search = _Cycling.on(problem, sweeps, target)
 
     def merge(best: Array, run: tuple[Array, PRNGKeyArray]) -> tuple[Array, Array]:
         best = search.merged(search.bits(best), search.bits(run[0]), jnp.zeros((), problem.dtype))

@@ -19,7 +19,8 @@ from jaxneuro.series.reconstruction import Embedding, embedded
 from jaxneuro.series.recording import Table, delay_vectors, generator, neighbours, standardised
 
 _STRETCHES, _MOST_STRANDS, _SETTLING = 10, 4, 8
-_BIAS = 0.04  # that models of one series share, as a part of the exponent
+_BIAS = 0.055  # that models of one series share, as a part of the exponent
+_MOST_UNITS = 832
 _FADING = 0.1  # by which noise lowers the growth in a step, as a part of the model's error
 
 
@@ -86,7 +87,12 @@ def largest_exponent(
     require_positive("dt", dt)
     z = standardised(series, 200)
     found = embedded(z, delay, dimension)
-    return _judged(z, found, _models(z, found, key), float(dt))
+    curve = _divergence(z, found)
+    answer = _judged(z, found, _models(z, found, key), curve, float(dt))
+    # A model too small for the attractor invents a growth that neighbours do not show.
+    if 0 < answer.rate < 0.7 * answer.value:
+        return _judged(z, found, _models(z, found, key, large=True), curve, float(dt))
+    return answer
 
 
 class _Model(NamedTuple):
@@ -96,7 +102,7 @@ class _Model(NamedTuple):
     linear_error: float
 
 
-def _models(z: Table, found: Embedding, key: PRNGKeyArray) -> list[_Model]:
+def _models(z: Table, found: Embedding, key: PRNGKeyArray, large: bool = False) -> list[_Model]:
     counts, step, fading = windows(found, z.shape)
     # A mean over one step lowers the noise, changes no exponent, and leaves the lags independent.
     z = uniform_filter1d(z, step, axis=0)[step // 2 : len(z) - step // 2]
@@ -105,7 +111,9 @@ def _models(z: Table, found: Embedding, key: PRNGKeyArray) -> list[_Model]:
     # then arise. A little noise flattens those slopes, and a poorer model needs more.
     z = z + np.clip(0.1 * trial.error, 0.004, 0.02) * generator(key).normal(size=z.shape)
     form: dict = {"fading": fading, "overlap": trial.overlap}
-    if 0.08 < trial.error < 0.5:
+    if large and trial.error < 0.5:
+        counts, form = counts[-3:], {"fading": fading, "units": _MOST_UNITS}
+    elif 0.08 < trial.error < 0.5:
         counts, form = counts[:3], form | {"units": MANY_UNITS}
     return [_model(*samples(z, lags, step), step, key, form) for lags in counts]
 
@@ -172,13 +180,15 @@ def _middle_slope(ahead: np.ndarray, curve: np.ndarray, window: int) -> float:
     return float(np.polyfit(ahead[start : end + 1], curve[start : end + 1], 1)[0])
 
 
-def _judged(z: Table, found: Embedding, models: list[_Model], dt: float) -> Exponent:
+def _judged(
+    z: Table, found: Embedding, models: list[_Model], divergence: tuple, dt: float
+) -> Exponent:
     best = min(models, key=lambda model: model.error)
     good = [model for model in models if model.error < 1.25 * best.error + 0.002]
     estimates = np.array([model.exponent for model in good])
     value = np.median(estimates)
     error = np.linalg.norm([best.scatter, estimates.std(), _BIAS * value])
-    ahead, curve = _divergence(z, found)
+    ahead, curve = divergence
     rate = _middle_slope(ahead, curve, found.dimension * found.delay)
     if np.isnan(rate):
         ok = best.error < 0.5 and abs(value) * found.delay < 0.05 and curve.max() < -0.4
@@ -186,7 +196,7 @@ def _judged(z: Table, found: Embedding, models: list[_Model], dt: float) -> Expo
         error = max(error, abs(value))
     else:
         nonlinear = best.error < min(0.8 * min(model.linear_error for model in models), 0.5)
-        ok = nonlinear and value > 3 * error and value / 4 < rate < 3 * value
+        ok = nonlinear and value > 3 * error and value / 2 < rate < 3 * value
     status = status_where(np.asarray(ok), Status.UNCONVERGED)  # type: ignore[arg-type]
     rates = [np.asarray(x / dt) for x in (value, error, estimates, rate)]
     return Exponent(*rates[:3], ahead * dt, curve, rates[3], status=status)  # type: ignore[call-arg, misc]

@@ -7,7 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxneuro.core.arrays import ArrayLike
 from jaxneuro.core.checks import require_count, require_key
-from jaxneuro.rbf import DelayMap
+from jaxneuro.rbf import DelayMap, KernelRidge, delay_embed, train
 from jaxneuro.series import autoregression
 from jaxneuro.series.autoregression import Shape, calendar, departures, linear_law, shape_of
 from jaxneuro.series.forecaster import Forecaster, backtest
@@ -17,6 +17,8 @@ from jaxneuro.series.reconstruction import embedded
 from jaxneuro.series.recording import Table, as_table, spread_over
 
 _FEWEST_FOR_A_NETWORK = 150
+_CLEAN = 0.02  # a small network's error, below which its size and not noise may be the limit
+_MOST_PRECISE = 4096  # rows
 _POOL, _ORIGINS = 2048, 16
 
 
@@ -125,7 +127,12 @@ def _network(
     seen = len(y) - min(len(y) // 5, 4000)
     steps = min(60 * design.step, (len(y) - seen) // 2)
     origins = np.linspace(seen, len(y) - steps, _ORIGINS).astype(int)
-    trial = design.forecaster(y[:seen], key)
+    trials = [(own, own.forecaster(y[:seen], key)) for own in design.variants()]
+
+    def log_error(pair: tuple[_Design, Forecaster]) -> float:
+        return np.log(np.abs(backtest(pair[1], y, origins, steps)[0]) + 1e-300).mean()
+
+    design, trial = min(trials, key=log_error) if len(trials) > 1 else trials[0]
     for widening in 1, 2, 5, 15:
         widened = dataclasses.replace(trial, shocks=widening * trial.shocks)
         errors, _, held = backtest(widened, y, origins, steps)
@@ -148,6 +155,7 @@ class _Design:
     step: int
     form: dict
     error: float  # for a sample ahead, as a share of the series' spread
+    is_clean: bool
 
     @classmethod
     def chosen(
@@ -163,17 +171,35 @@ class _Design:
         best = int(np.argmax(np.array(errors) < 1.03 * min(errors)))
         if errors[best] > 0.9 * linear_error(*samples(z, counts[-1], step)):
             return None
-        return cls(shape, counts[best], step, {"fading": fading}, errors[best] * share / step)
+        error, is_clean = errors[best] * share / step, errors[best] < _CLEAN
+        return cls(shape, counts[best], step, {"fading": fading}, error, is_clean)
+
+    def variants(self) -> list[_Design]:
+        """With a unit for each row, a shorter window than the small network's may serve better."""
+        if not self.is_clean or self.step < 2:
+            return [self]
+        return [self, dataclasses.replace(self, step=round(self.step / 1.6))]
 
     def forecaster(self, y: Table, key: PRNGKeyArray) -> Forecaster:
         expected = calendar(y, 2 * self.shape.trends, self.shape.period)
         left = departures(y, expected)
         spread = left.std(axis=0)
-        X, t = samples(left / spread, self.lags, self.step)
+        z = left / spread
+        model, errors = self._precise(z, key) if self.is_clean else self._small(z, key)
+        bounds = np.array([z.min(axis=0) - 0.2, z.max(axis=0) + 0.2])
+        return _forecaster(Nonlinear(model, expected, spread, bounds), y, errors * spread, key)  # type: ignore[arg-type]
+
+    def _small(self, z: Table, key: PRNGKeyArray) -> tuple[DelayMap, Table]:
+        X, t = samples(z, self.lags, self.step)
         net, error, _ = fitted(X, t, key, units=MANY_UNITS, **self.form)
         rows = spread_over(np.arange(len(X)), _POOL)
         errors = t[rows] - outputs(net, X[rows])
         errors *= max(error / np.sqrt(np.mean(errors**2)), 1)
-        bounds = np.array([t.min(axis=0) - 0.2, t.max(axis=0) + 0.2])
-        law = Nonlinear(DelayMap(net, self.step, self.step), expected, spread, bounds)  # type: ignore[arg-type]
-        return _forecaster(law, y, errors * spread, key)
+        return DelayMap(net, self.step, self.step), errors
+
+    def _precise(self, z: Table, key: PRNGKeyArray) -> tuple[DelayMap, Table]:
+        """A unit for each row. Each factor in its error is worth as many more steps of forecast."""
+        X, t = delay_embed(z, self.lags + 1, delay=self.step)
+        rows = spread_over(np.arange(len(X)), _MOST_PRECISE)
+        found = train(X[rows], t[rows], KernelRidge(), key=key)
+        return DelayMap(found.net, self.step, 1), np.asarray(found.residuals, float)

@@ -68,8 +68,7 @@ class Forecaster(DiscreteMap):
         law, period = self.law, len(self.law.calendar.season)
         kind = f"an autoregression on {law.length} lag(s)"
         if isinstance(law, Nonlinear):
-            lags, net = law.length // law.model.delay, law.model.net
-            kind = f"{net.units} units on {lags} lag(s) of delay {law.model.delay}"
+            kind = f"{law.model.net.units} units on {law.lags} lag(s) of delay {law.model.delay}"
         extras = {
             "a trend": np.any(law.calendar.trend[1:]),
             f"a season of {period}": period > 1,
@@ -131,13 +130,18 @@ class _Paths(System):
     model: Forecaster
 
     def step(self, pasts: Array, step_number: StepNumber, key: PRNGKeyArray) -> Array:
-        shocks = self.model.shocks
-        drawn = shocks[jax.random.randint(key, (len(pasts) // 2,), 0, len(shocks), jnp.int32)]
+        law, shocks, count = self.model.law, self.model.shocks, len(pasts)
+        draws = jax.random.randint(key, (count,), 0, len(shocks) * count, jnp.int32)
+        expected = jax.vmap(law, (0, None))(pasts, step_number)
+        # A path that leaves the data seldom finds its way back, so it joins one that has not.
+        strays = law.strays(expected, step_number)
+        kept = jnp.argsort(strays).astype(jnp.int32)
+        other = kept[draws // len(shocks) % jnp.maximum(count - strays.sum(dtype=jnp.int32), 1)]
+        source = jnp.where(strays, other, jnp.arange(count, dtype=jnp.int32))
         # Pairs of opposite shocks leave a linear model's mean exact.
-        newest = jax.vmap(self.model.law, (0, None))(pasts, step_number) + jnp.vstack(
-            [drawn, -drawn]
-        )
-        return jnp.concatenate([pasts[:, 1:], newest[:, None]], axis=1)
+        drawn = shocks[draws[: count // 2] % len(shocks)]
+        newest = expected[source] + jnp.vstack([drawn, -drawn])
+        return jnp.concatenate([pasts[source, 1:], newest[:, None]], axis=1)
 
 
 def paths(

@@ -40,6 +40,10 @@ class Linear(Module):
     def __call__(self, past: Past, time: Int[Array, ""]) -> Float[Array, " channels"]:
         return matmul(past.ravel(), self.coefficients) + self.calendar(time[None])[0]
 
+    def strays(self, values: Float[Array, "paths channels"], time: Int[Array, ""]) -> Array:
+        """Whether each value has left the range in which the law is known."""
+        return jnp.zeros(len(values), bool)
+
 
 class Nonlinear(Module):
     """A network on the departures from the calendar, held to about the range that they had."""
@@ -50,11 +54,20 @@ class Nonlinear(Module):
     bounds: Float[Array, "2 channels"]
 
     @property
+    def lags(self) -> int:
+        return self.model.net.dimension // len(self.spread)
+
+    @property
     def length(self) -> int:
-        return self.model.net.dimension // len(self.spread) * self.model.delay
+        return (self.lags - 1) * self.model.delay + self.model.horizon
 
     def __call__(self, past: Past, time: Int[Array, ""]) -> Float[Array, " channels"]:
         expected = self.calendar(time + jnp.arange(-len(past), 1, dtype=time.dtype))
         departures = (past - expected[:-1]) / self.spread[None]
         newest = self.model.apply(departures.ravel())[-len(self.spread) :]
         return expected[-1] + self.spread * jnp.clip(newest, *self.bounds)
+
+    def strays(self, values: Float[Array, "paths channels"], time: Int[Array, ""]) -> Array:
+        departures = (values - self.calendar(time[None])) / self.spread[None]
+        inside = (departures > self.bounds[:1] + 0.01) & (departures < self.bounds[1:] - 0.01)
+        return ~inside.all(axis=1)

@@ -120,3 +120,17 @@ def test_the_default_needs_few_evaluations_in_a_narrow_valley(key, rng):
     stretch = np.geomspace(1, 1e3, 12)[:, None] * np.linalg.qr(rng.normal(size=(12, 12)))[0]
     problem = external(lambda x: np.sum((stretch @ (x - 1)) ** 2), np.full(12, -5), 5)
     assert jn.minimize(problem, key=key, target=1e-6).evaluations < 3000
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("distance", "gain"), [(0.02, 0.01), (30, 0.01)])
+def test_many_weights_find_their_own_scale(rng, key, distance, gain):
+    x0 = rng.normal(size=150)
+    best = x0 + distance * rng.normal(size=150)
+
+    def solve(x0):
+        box = jn.problems.Box(lambda x: jnp.mean((x - best) ** 2))
+        return jn.minimize(box, key=key, x0=x0, max_evaluations=8000)
+
+    for found in solve(x0), jax.jit(solve)(x0):
+        assert found.value < gain * distance**2 and found.evaluations <= 8000

@@ -137,3 +137,15 @@ def test_real_series_beat_autoregression(name, column, rows, steps, data, key):
     ahead, truth = series.fit(x[:rows], key=key).forecast(steps), x[rows : rows + steps]
     assert np.linalg.norm(ahead.mean - truth) < np.linalg.norm(linear[rows:] - truth)
     assert np.mean((ahead.lower <= truth) & (truth <= ahead.upper)) > 0.85
+
+
+@pytest.mark.long
+def test_paths_that_leave_ikedas_attractor_do_not_spoil_its_forecast(key):
+    z, values = 0.1 + 0.1j, []
+    for _ in range(3140):
+        z = 1 + 0.9 * z * np.exp(1j * (0.4 - 6 / (1 + abs(z) ** 2)))
+        values.append(z.real)
+    x, truth = np.split(np.array(values[100:]), [3000])
+    ahead = jn.series.fit(x, key=key).forecast(40)
+    errors = np.abs(np.asarray(ahead.mean) - truth) / x.std()
+    assert errors[0] < 0.3 and np.sqrt(np.mean(errors**2)) < 1.3
