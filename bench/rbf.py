@@ -47,8 +47,8 @@ def with_wild_targets(y):
     return y
 
 
-def accuracy(make):
-    data = make()
+def accuracy(name):
+    data = (UNSEEN | UNSEEN_REAL)[name]()
     fit = partial(rbf.posterior, data.X, key=jax.random.key(1))
     (found, cold), (_, warm) = (timed(partial(fit, data.y)) for _ in range(2))
     peer, peer_time = timed(partial(gaussian_process, data))
@@ -61,7 +61,7 @@ def accuracy(make):
 
 
 def accuracies(title, sets):
-    found = {name: in_fresh_process(accuracy, make) for name, make in sets.items()}
+    found = {name: in_fresh_process(accuracy, name) for name in sets}
     lines = [[name, f"{ratio:.2f}", *cells] for name, (ratio, cells) in found.items()]
     mean = np.exp(np.mean([np.log(ratio) for ratio, _ in found.values()]))
     lines.append(["geometric mean", f"{mean:.2f}", *[""] * 6])

@@ -206,7 +206,16 @@ def speed():
         "evaluations",
         [
             Case("`PSO`, float64", partial(swarms, "plain", 1), work, x64=True),
-            Case("`PSO`, float32 (the peer is float64)", partial(swarms, "plain", 1), work),
+            Case("`PSO`, float32 (the peers are float64)", partial(swarms, "plain", 1), work),
         ],
-        [Case("pygmo `pso` on its built-in function", pygmo_swarm, work, "pygmo")],
+        [
+            Case("pygmo `pso` on its built-in function", pygmo_swarm, work, "pygmo"),
+            Case(
+                "evosax `PSO`",
+                partial(on_one_core, partial(evosax_swarms, 1)),
+                work,
+                "evosax",
+                True,
+            ),
+        ],
     )

@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxneuro.core.jaxprs import Jaxpr
 
-OPEN_ENDED, PLAINLY_FUSED = "open_ended", "plainly_fused"
+OPEN_ENDED = "open_ended"
 _SUITED = frozenset(
     """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
     custom_jvp_call div eq exp floor ge gt integer_pow jit le log lt max min mul ne neg not or pow
@@ -34,19 +34,6 @@ def kernel[Outcome](fn: Callable[..., Outcome]) -> Callable[..., Outcome]:
 def open_ended[Outcome](fn: Callable[..., Outcome], as_kernel: bool) -> Callable[..., Outcome]:
     """`fn` of arrays, marked as a loop that may take long, whatever its program shows."""
     return _whole(fn, OPEN_ENDED, as_kernel)
-
-
-def plainly_fused[Outcome](compute: Callable[[], Outcome]) -> Outcome:
-    """`compute()`, in a program that asks for XLA's older CPU code generator.
-
-    That compiles twice as fast, and runs as fast where the time goes into matrix products.
-    """
-
-    def marked() -> Outcome:
-        return compute()
-
-    marked.__name__ = PLAINLY_FUSED
-    return jax.jit(marked)()
 
 
 def unfused[Outcome](fn: Callable[..., Outcome]) -> Callable[..., Outcome]:

@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator
 
 import jax
 import jax.extend.core as jax_core
-import jax.numpy as jnp
-from jax.extend.random import threefry_prng_impl
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import x64_enabled
-from jaxneuro.core.jaxprs import Replacement, rewritten
-from jaxneuro.core.numerics import argmin
+from jaxneuro.core.jaxprs import rewritten
+from jaxneuro.core.lowering import stand_in
 
 IN_JAX = "use jax.numpy for numpy, and jnp.where for if."
 
@@ -47,7 +45,7 @@ def hoist(
     traced, shapes = jax.make_jaxpr(lambda x: fn(x), return_shape=True)(argument)
     program, structure = traced.jaxpr, jax.tree.structure(shapes)
     if x64_enabled():
-        program = rewritten(program, lambda x: _without_argmax(x) or _without_wide_draws(x))
+        program = rewritten(program, stand_in)
 
     def closed(argument: PyTree, *captured: Array) -> PyTree:
         outputs = jax.core.eval_jaxpr(program, captured, *jax.tree.leaves(argument))
@@ -60,36 +58,3 @@ def hoist_all(compute: Callable[[], PyTree]) -> tuple[Callable[..., PyTree], lis
     """`hoist` for a function of no arguments: `compute()` as `closed(*captured)`."""
     closed, captured = hoist(lambda _: compute(), None)
     return functools.partial(closed, None), captured
-
-
-def _without_argmax(equation: jax_core.JaxprEqn) -> Replacement | None:
-    """JAX cannot lower its own search of 64-bit numbers once the x64 context has closed."""
-    if equation.primitive.name not in ("argmax", "argmin"):
-        return None
-    (axis,), extreme = equation.params["axes"], getattr(jnp, equation.primitive.name[3:])
-
-    def search(x: Array) -> list[Array]:
-        x = jax.lax.stop_gradient(x)
-        found = (x == extreme(x, axis, keepdims=True)) | (x != x)  # a NaN counts as the extreme
-        return [argmin(~found, axis).astype(equation.params["index_dtype"])]
-
-    return search
-
-
-def _without_wide_draws(equation: jax_core.JaxprEqn) -> Replacement | None:
-    """Nor can it lower a draw of 64 bits, so the generator is traced now."""
-    if equation.primitive.name != "random_bits" or equation.params["bit_width"] != 64:
-        return None
-    keys: PyTree = equation.invars[0].aval
-    if "fry" not in str(keys.dtype):
-        return None
-
-    def draw(keys: Array) -> list[Array]:
-        def one(words: Array) -> Array:
-            return threefry_prng_impl.random_bits(words, 64, equation.params["shape"])
-
-        return [
-            functools.reduce(lambda fn, _: jax.vmap(fn), keys.shape, one)(jax.random.key_data(keys))
-        ]
-
-    return draw

@@ -50,11 +50,10 @@ class Device:
         return usable_cores() if self.is_cpu else 1
 
     @functools.cache  # noqa: B019
-    def compiler_options(self, plainly_fused: bool) -> dict:
+    def compiler_options(self) -> dict:
         """Those that this XLA knows: they only tune, and come and go between its releases."""
         known, trivial = {}, jax.jit(lambda: 0).lower()
-        wanted = _CPU_OPTIONS | ({"xla_cpu_use_fusion_emitters": False} if plainly_fused else {})
-        for name, value in wanted.items() if self.is_cpu else ():
+        for name, value in _CPU_OPTIONS.items() if self.is_cpu else ():
             with contextlib.suppress(jax.errors.JaxRuntimeError):
                 trivial.compile({name: value})
                 known[name] = value

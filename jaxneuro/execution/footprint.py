@@ -10,7 +10,7 @@ from jaxtyping import ArrayLike
 
 from jaxneuro.core.arrays import size_in_bytes
 from jaxneuro.core.jaxprs import Equation, Jaxpr, scan_layout
-from jaxneuro.core.kernels import OPEN_ENDED, PLAINLY_FUSED
+from jaxneuro.core.kernels import OPEN_ENDED
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.lapack import is_lapack, work_for_each_matrix
 
@@ -85,15 +85,6 @@ def duration(equation: Equation, device: Device) -> float:
         matrices = math.prod(equation.invars[0].aval.shape[:-2])
         seconds += matrices * (1e-7 + device.flop_time * work_for_each_matrix(equation))
     return seconds
-
-
-def is_plainly_fused(program: Jaxpr) -> bool:
-    """Whether some part of the program has asked for that."""
-    return any(
-        equation.params.get("name") == PLAINLY_FUSED
-        or any(map(is_plainly_fused, jaxprs_in_params(equation.params)))
-        for equation in program.eqns
-    )
 
 
 def constants(program: Jaxpr) -> Iterator[ArrayLike]:

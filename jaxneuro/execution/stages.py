@@ -21,7 +21,7 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.arrays import select
 from jaxneuro.core.jaxprs import Equation, Jaxpr, evaluate, scan_layout
 from jaxneuro.execution.device import Device
-from jaxneuro.execution.footprint import duration, is_plainly_fused
+from jaxneuro.execution.footprint import duration
 
 type Stage = Callable[..., Sequence[Array]]
 
@@ -39,7 +39,7 @@ cancellation: contextvars.ContextVar[threading.Event | None] = contextvars.Conte
 
 def staged(program: Jaxpr, device: Device) -> Callable[..., list[Array]]:
     """A function that runs the program. Each stage is compiled when it is first reached."""
-    whole = _Stager(device, device.compiler_options(is_plainly_fused(program))).program(program)
+    whole = _Stager(device, device.compiler_options()).program(program)
 
     def run(*inputs: Array) -> list[Array]:
         with jax.enable_x64(True):  # JAX cannot lower some float64 operations without it

@@ -14,7 +14,6 @@ from jaxneuro.core.control_flow import each
 from jaxneuro.core.draws import fold_in
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.isolation import isolated_batch
-from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.result import Result, Status, status_where
@@ -184,7 +183,7 @@ def with_crossing(
     keys = jax.vmap(fold_in, (None, 0))(
         fold_in(key, LARGEST_COUNT - 1), jnp.arange(len(found.x), dtype=jnp.int32)
     )
-    x, value, taken = plainly_fused(lambda: problem.crossed(found.x, steps, keys, target))
+    x, value, taken = problem.crossed(found.x, steps, keys, target)
     best = argmin(found.value)
     values = found.value.at[best].set(value.astype(found.value.dtype))
     count = total(jnp.stack([found.evaluations, taken]))

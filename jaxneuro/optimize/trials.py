@@ -1,7 +1,6 @@
 """Independent runs of a method on a problem."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 
 import jax
@@ -11,7 +10,6 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from jaxneuro.core.arrays import is_traced
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import batchable
-from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.execution import Job, Layout, run_batch, run_in_precision
 from jaxneuro.optimize.runs import FEWEST_LANES, Runs, Trials
 from jaxneuro.problems import Method, Problem
@@ -110,12 +108,7 @@ class RunsJob(Job):
     def many(self, indices: Int[Array, " runs"]) -> PyTree:
         if self.polishing is None:
             return self.runs.trials(indices)
-        solutions = functools.partial(self.runs.solutions, indices, self.polishing)
-        # Such searches are long programs of small operations, which gain nothing from fusion.
-        is_long = self.layout.branches or (
-            self.polishing and self.runs.problem.polish_is_sequential
-        )
-        return plainly_fused(solutions) if is_long else solutions()
+        return self.runs.solutions(indices, self.polishing)
 
     @property
     def layout(self) -> Layout:

@@ -35,7 +35,7 @@ def usual_sweeps(problem: Quadratic) -> int:
     if n <= SMALL:
         return _SWEEPS * min(20 + 2 * n, 400)
     width = weights.width if isinstance(weights, SparseMatrix) else n // 8
-    return max(round(11_000 / (10 + width) * min(10_000 / n, 1) ** 1.5), 8)
+    return max(round(11_000 / (10 + width) * min(10_000 / n, 1) ** 2), 4)
 
 
 def improve_bits(

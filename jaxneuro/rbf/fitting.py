@@ -10,7 +10,6 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_count, require_finite, require_key, require_memory
-from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.execution import run_compiled, run_in_precision
 from jaxneuro.rbf.choosing import RICHEST, Auto
 from jaxneuro.rbf.columns import column_names
@@ -193,7 +192,7 @@ def _train(
     given = () if w is None else (w / w.mean(),)
     if w is not None:
         z, t = (jnp.where(w[:, None] > 0, x, 0) for x in (z, t))
-    return plainly_fused(lambda: method.train(blank, z, t, key, progress, *given))
+    return method.train(blank, z, t, key, progress, *given)
 
 
 def checked_weights(weights: ArrayLike | None, X: Array) -> RowWeights:

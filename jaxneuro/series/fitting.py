@@ -202,4 +202,4 @@ class _Design:
         X, t = delay_embed(z, self.lags + 1, delay=self.step)
         rows = spread_over(np.arange(len(X)), _MOST_PRECISE)
         found = train(X[rows], t[rows], KernelRidge(), key=key)
-        return DelayMap(found.net, self.step, 1), np.asarray(found.residuals, float)
+        return DelayMap(found.net, self.step, 1), np.asarray(found.residuals, float)  # type: ignore[attr-defined]

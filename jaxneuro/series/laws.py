@@ -59,7 +59,7 @@ class Nonlinear(Module):
 
     @property
     def length(self) -> int:
-        return (self.lags - 1) * self.model.delay + self.model.horizon
+        return (self.lags - 1) * self.model.delay + self.model.horizon  # type: ignore[operator]
 
     def __call__(self, past: Past, time: Int[Array, ""]) -> Float[Array, " channels"]:
         expected = self.calendar(time + jnp.arange(-len(past), 1, dtype=time.dtype))

@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.control_flow import cond
-from jaxneuro.core.kernels import plainly_fused
 from jaxneuro.core.numerics import to_float32_digits
 from jaxneuro.execution import run_compiled, run_in_precision
 from jaxneuro.rbf import RBF, delay_embed
@@ -149,17 +148,14 @@ def _fit(
     overlap: Array,
     units: int,
 ) -> tuple[RBF, Array, Array]:
-    def work() -> tuple[RBF, Array, Array]:
-        channels, count = t.shape[1], pushes.shape[1]
-        blank = RBF(jnp.zeros((units, z.shape[1])), 1, jnp.zeros((units, channels)), scales=scales)
-        net = placed(blank, z, key, steps=1)
-        chosen = cond(overlap > 0, lambda: overlap, lambda: best_overlap(net, z, t, w, key)[0])
-        net = to_float32_digits(net.replace(widths=net.widths * chosen))
-        (weights, bias), _, score, _ = ridge(_Pushed(net), jnp.hstack([z, pushes]), t, w)
-        few = min(units, _UNITS_OF_AN_EFFECT)
-        effects = _SIZE_OF_AN_EFFECT * weights[units:].reshape(count, few + 1, channels)
-        effects = jnp.pad(effects, ((0, 0), (0, units - few), (0, 0)))
-        layer = jnp.hstack([jnp.vstack([bias, weights[:units]]), *effects])
-        return RBF(net.centres, net.widths, layer[1:], layer[0], scales=net.scales), score, chosen
-
-    return plainly_fused(work)
+    channels, count = t.shape[1], pushes.shape[1]
+    blank = RBF(jnp.zeros((units, z.shape[1])), 1, jnp.zeros((units, channels)), scales=scales)
+    net = placed(blank, z, key, steps=1)
+    chosen = cond(overlap > 0, lambda: overlap, lambda: best_overlap(net, z, t, w, key)[0])
+    net = to_float32_digits(net.replace(widths=net.widths * chosen))
+    (weights, bias), _, score, _ = ridge(_Pushed(net), jnp.hstack([z, pushes]), t, w)
+    few = min(units, _UNITS_OF_AN_EFFECT)
+    effects = _SIZE_OF_AN_EFFECT * weights[units:].reshape(count, few + 1, channels)
+    effects = jnp.pad(effects, ((0, 0), (0, units - few), (0, 0)))
+    layer = jnp.hstack([jnp.vstack([bias, weights[:units]]), *effects])
+    return RBF(net.centres, net.widths, layer[1:], layer[0], scales=net.scales), score, chosen

@@ -3,6 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.scipy import special
 
 import jaxneuro as jn
 from jaxneuro import control, hopfield, maps
@@ -91,3 +92,19 @@ def test_a_name_must_be_one_parameters():
     assert pair.replace(**{"g.mu0": 3}).g.mu0 == 3
     with pytest.raises(ValueError, match=r"f\.mu0.*g\.mu0"):
         pair.get("mu0")
+
+
+@pytest.mark.long
+def test_special_functions_keep_their_digits_under_jit_with_x64_off():
+    def step(x, a):
+        return a * (special.erfc(x) + special.i0e(x) + special.gammainc(2.0, x))
+
+    def exponent(a):
+        return maps.largest_exponent(maps.Map(step, a=a), 0.3, 100, burn_in=100)
+
+    values = np.array([0.3, 0.4], np.float32)
+    with jax.enable_x64(True):
+        expected = [jax.value_and_grad(exponent)(float(a)) for a in values]
+    found = jax.jit(jax.vmap(jax.value_and_grad(exponent)))(values)
+    np.testing.assert_allclose(np.transpose(found), expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.vmap(jax.jit(exponent))(values), found[0], rtol=1e-5)
