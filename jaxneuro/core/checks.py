@@ -1,10 +1,12 @@
 """Refusing bad arguments at once. Traced values cannot be seen, so they pass."""
 
 import annotationlib
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Collection, Mapping
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PyTree
@@ -17,6 +19,8 @@ LARGEST_COUNT = 2**31 - 1
 
 def parameters_of(fn: Callable) -> Mapping[str, inspect.Parameter]:
     """Those of a user's function, whose annotations may name what only a type checker knows."""
+    if isinstance(fn, eqx.Partial):  # as a method under `eqx.filter_jit` is; it shows none
+        fn = functools.partial(fn.func, *fn.args, **fn.keywords)
     return inspect.signature(fn, annotation_format=annotationlib.Format.STRING).parameters
 
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 from jaxneuro.core.control_flow import if_any
 from jaxneuro.core.driver import run_steps
 from jaxneuro.core.numerics import quantile
-from jaxneuro.core.system import System
+from jaxneuro.core.system import StepNumber, System
 from jaxneuro.rbf.kernels import Kernel, squared_distances
 from jaxneuro.rbf.method import FitMethod, Inputs, RowWeights, Targets, Training
 from jaxneuro.rbf.network import RBF
@@ -20,6 +20,7 @@ from jaxneuro.rbf.rows import map_rows
 
 _ROUNDS = 4
 _SURPRISING = 5.0  # standard deviations of the residuals
+_GROSS = 10.0  # of those of the targets
 _LARGE = 0.15  # of those of the targets
 _NEIGHBOURS, _POOL = 8, 4096
 
@@ -96,12 +97,15 @@ class _Rounds(System):
         return dataclasses.replace(found, wild=wild)
 
     @eqx.filter_jit
-    def step(self, state: _State) -> _State:
+    def step(self, state: _State, step_number: StepNumber) -> _State:
         fit = self.fit(state.wild)
         seen = jnp.where(state.wild[:, None], 0, self.t)
         residuals, deviations = fit.misses(self.z, seen)
         misses = residuals + (self.t - seen), deviations
         wild = _wild(*lax.stop_gradient((self.z * fit.net.scales[None], self.t, self.w, *misses)))
+        # Gross targets can bend the first fit so far that it explains some of them. So if it finds
+        # any, the next goes without them all, and takes back those that it then predicts.
+        wild |= (step_number == 0) & wild.any() & _gross(self.t, self.w > 0)
         # One row that is taken back, out of hundreds, is not worth another fit.
         regained = jnp.sum(state.wild & ~wild) > len(wild) // 200
         return _State(fit, wild, ~(regained | jnp.any(wild & ~state.wild)))
@@ -111,6 +115,12 @@ class _Rounds(System):
 
     def diverged(self, state: _State) -> Bool[Array, ""]:
         return jnp.asarray(False)
+
+
+def _gross(t: Targets, used: Array) -> Array:
+    sizes = jnp.abs(t - quantile(t[:_POOL], used[:_POOL], 0.5)[None])
+    spread = quantile(sizes[:_POOL], used[:_POOL], 0.9)[None] / 1.645
+    return used & jnp.any((sizes > _GROSS * spread) & (spread > 0), axis=1)
 
 
 def _wild(z: Inputs, t: Targets, w: Array, residuals: Targets, deviations: Targets) -> Array:

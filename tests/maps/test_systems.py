@@ -108,3 +108,12 @@ def test_special_functions_keep_their_digits_under_jit_with_x64_off():
     found = jax.jit(jax.vmap(jax.value_and_grad(exponent)))(values)
     np.testing.assert_allclose(np.transpose(found), expected, rtol=1e-5)
     np.testing.assert_allclose(jax.vmap(jax.jit(exponent))(values), found[0], rtol=1e-5)
+
+
+def test_a_step_under_filter_jit_gets_what_it_declares():
+    class Counting(jn.System):
+        @eqx.filter_jit
+        def step(self, state, step_number=0):
+            return state + step_number
+
+    assert jn.run(Counting(), np.int32(0), 5).state == 10

@@ -150,3 +150,13 @@ def test_interpolation_matches_scipy(own, peer, sample):
     expected = RBFInterpolator(X * [1, 2], y, **peer)(new_X * [1, 2])
     found = rbf.interpolate(X * [1, 2], y, **own).predict(new_X * [1, 2])
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.long
+def test_gross_targets_do_not_hide_each_other(key, rng):
+    X, new = rng.uniform(-1, 1, (2, 400, 15))
+    y = X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 400)
+    y[:4] -= 0.35 * np.array([19, 26, 15, 13])
+    found = rbf.posterior(X, y, key=key)
+    assert np.flatnonzero(found.wild).tolist() == [0, 1, 2, 3]
+    assert np.std(found.predict(new) - new[:, 0] * new[:, 1]) < 0.05
