@@ -91,13 +91,22 @@ def by_s_map(x, steps, lags, delay, theta):
     return found["predictions"]["Predictions"].to_numpy()[-steps:]
 
 
+def share_held(model, x, steps=200):
+    """One forecast's misses come in a run, so it takes many."""
+    held = []
+    for origin in range(3000, len(x), steps):
+        ahead, truth = model.forecast(steps, series=x[:origin]), x[origin : origin + steps]
+        held.append((ahead.lower <= truth) & (truth <= ahead.upper))
+    return np.mean(held)
+
+
 def forecasts(name, steps):
     ours, theirs, held = [], [], []
     for draw in 20, 21, 22:
         x, truth = np.split(DEVELOPMENT[name].sample(3000 + steps, draw=draw), [3000])
-        ahead = jn.series.fit(x, key=jax.random.key(1)).forecast(steps)
-        ours.append(valid_steps(ahead.mean, truth))
-        held.append(np.mean((ahead.lower <= truth) & (truth <= ahead.upper)))
+        model = jn.series.fit(x, key=jax.random.key(1))
+        ours.append(valid_steps(model.forecast(steps).mean, truth))
+        held.append(share_held(model, DEVELOPMENT[name].sample(6000, draw=draw)))
         settings = itertools.product([(4, 2), (7, 1)], [10, 40])
         theirs.append(
             [valid_steps(by_s_map(x, steps, *form, theta), truth) for form, theta in settings]
@@ -126,7 +135,7 @@ def tables():
         ]
         header = ["Series", "`series.fit`", "The best of 4 S-maps", "Held by 95% intervals"]
         yield table(
-            "Steps until a forecast from 3,000 points is 0.4 deviations off, over 3 draws",
+            "Steps, up to 500, until a forecast from 3,000 points is 0.4 deviations off: 3 draws",
             header,
             rows,
         )
