@@ -13,6 +13,7 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.jaxprs import Jaxpr
 
 OPEN_ENDED = "open_ended"
+_LARGE = 2**14  # numbers
 _SUITED = frozenset(
     """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
     custom_jvp_call div eq exp floor ge gt integer_pow jit le log lt max min mul ne neg not or pow
@@ -68,6 +69,11 @@ def _whole[Outcome](
 
 def read(array: Array, index: Array) -> Array:
     """`array[index]`, for an index that is in range."""
+    # XLA breaks a kernel up if two of its operations could read large arrays side by side.
+    return (unfused(_read) if array.size > _LARGE else _read)(array, index)
+
+
+def _read(array: Array, index: Array) -> Array:
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
