@@ -12,6 +12,7 @@ from jaxtyping import Array, PyTree
 
 from jaxneuro.core.jaxprs import Equation, Replacement
 from jaxneuro.core.numerics import argmin
+from jaxneuro.core.rules import PartialJVP
 
 # JAX writes these out in Python only as it lowers them. Each acts on single numbers.
 _SPECIAL_FUNCTIONS = frozenset(
@@ -71,12 +72,8 @@ def _lower(context: mlir.LoweringRuleContext, *inputs: PyTree, fn: Replacement) 
 
 
 def _differentiate(primals: Sequence[Array], tangents: Sequence, fn: Replacement) -> PyTree:
-    moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, ad.Zero)]
-
-    def of_moving(*values: Array) -> PyTree:
-        return fn(*(dict(enumerate(primals)) | dict(zip(moving, values, strict=True))).values())
-
-    return jax.jvp(of_moving, [primals[i] for i in moving], [tangents[i] for i in moving])
+    partial = PartialJVP.of(fn, primals, tangents)
+    return jax.jvp(partial.fn, partial.point, partial.direction)
 
 
 def _batch(inputs: Sequence[Array], axes: Sequence[int | None], fn: Replacement) -> PyTree:

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero, zero_from_primal
+from jax.interpreters import ad
 from jaxtyping import Array, PyTree
 
 from jaxneuro.core.arrays import widen
@@ -28,7 +29,11 @@ class PartialJVP(NamedTuple):
 
     @classmethod
     def of(cls, fn: Function, primals: Sequence[PyTree], tangents: Sequence[PyTree]) -> PartialJVP:
-        moving = [i for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)]
+        moving = [
+            i
+            for i, tangent in enumerate(tangents)
+            if not isinstance(tangent, SymbolicZero | ad.Zero)
+        ]
 
         def of_moving(*moved: Array) -> PyTree:
             replaced = dict(zip(moving, moved, strict=True))
