@@ -143,7 +143,7 @@ def exponents(result: Sweep, *, ax: Axes | None = None, index: int = 0, **style:
         ax = sweep(result, values, ax=ax, **{"label": label, "linewidth": 0.8, **style})
         ax.axhline(0, color="0.5", linewidth=0.6)
         return ax
-    finite = np.asarray(values)[np.isfinite(values)]
+    finite = np.ma.masked_invalid(values).compressed()
     # Superstable orbits reach far below 0, and would wash out the rest.
     norm = CenteredNorm(halfrange=np.quantile(np.abs(finite), 0.95) if finite.size else 1)
     scale = {} if {"vmin", "vmax"} & style.keys() else {"norm": norm}

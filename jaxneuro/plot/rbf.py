@@ -108,7 +108,7 @@ def losses(training: Training, *, ax: Axes | None = None, label: str = "training
     steps = np.arange(1, len(training.losses) + 1)
     marker = "o" if len(steps) == 1 else ""
     (line,) = ax.semilogy(steps, training.losses, marker=marker, label=label)
-    if np.isfinite(training.validation_losses).any():
+    if np.isfinite(np.asarray(training.validation_losses)).any():
         style = {"color": line.get_color(), "marker": marker, "label": f"{label}, held out"}
         ax.semilogy(steps, training.validation_losses, "--", **style)
     legend(ax)

@@ -136,7 +136,9 @@ class Box(Problem):
     @property
     def is_bounded(self) -> bool:
         """Whether every bound is finite, as far as can be seen."""
-        return all(is_traced(x) or np.isfinite(x).all() for x in (self.lower, self.upper))
+        return all(
+            is_traced(x) or np.isfinite(np.asarray(x)).all() for x in (self.lower, self.upper)
+        )
 
     def require_plain(self) -> None:
         if not self.is_bounded:

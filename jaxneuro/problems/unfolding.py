@@ -183,7 +183,7 @@ def unfolded(
     lower = xp.where(is_whole, xp.ceil(lower) - 0.499, lower)
     upper = xp.where(is_whole, xp.floor(upper) + 0.499, upper)
     lower, upper = xp.where(lower > -np.inf, lower, -far), xp.where(upper < np.inf, upper, far)
-    least = (is_whole * min(0.25, 0.1 + 0.6 / max(is_whole.sum(), 1) ** 0.5)).astype(dtype)
+    least = xp.asarray(is_whole * min(0.25, 0.1 + 0.6 / max(is_whole.sum(), 1) ** 0.5), dtype)
     is_smooth = box.integer is None and not box.limits and not is_noisy
     home = Home(
         None if x0 is None else start,
