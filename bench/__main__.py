@@ -23,6 +23,7 @@ SUITES = (
     "swarm",
     "policy",
     "layers",
+    "routes",
     "control",
     "fuzzy",
     "core",

@@ -7,8 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from scipy.optimize import LinearConstraint, milp
-from scipy.sparse.csgraph import connected_components
 
 import jaxneuro as jn
 from bench.harness import in_fresh_process, seconds, table, timed, with_range
@@ -32,11 +30,9 @@ class Bits:
 
 class Tours:
     def __init__(self, n):
-        self.n = n
-        if n < 9:
-            tours = np.array([(0, *rest) for rest in itertools.permutations(range(1, n))])
-            edges = np.eye(n * n, dtype=np.float32)[tours * n + np.roll(tours, -1, axis=1)]
-            self.indicators = edges.sum(axis=1)
+        tours = np.array([(0, *rest) for rest in itertools.permutations(range(1, n))])
+        edges = np.eye(n * n, dtype=np.float32)[tours * n + np.roll(tours, -1, axis=1)]
+        self.n, self.indicators = n, edges.sum(axis=1)
 
     def costs(self, weights, x):
         square = (x @ weights).reshape(self.n, self.n)
@@ -102,41 +98,6 @@ def trained(task, name, seeds=(1, 2, 3)):
     return left, spent
 
 
-def by_milp(costs):
-    """HiGHS, adding a constraint for each loop that it meets."""
-    n, (i, j) = len(costs), np.triu_indices(len(costs), 1)
-    rows = [LinearConstraint(np.eye(n)[:, i] + np.eye(n)[:, j], 2, 2)]
-    while True:
-        found = milp(costs[i, j], constraints=rows, integrality=1, bounds=(0, 1))
-        count, parts = connected_components(
-            np.bincount(i * n + j, found.x.round(), n * n).reshape(n, n)
-        )
-        if count == 1:
-            return found.fun
-        inside = [(parts[i] == k) & (parts[j] == k) for k in range(count)]
-        rows.append(LinearConstraint(np.array(inside, float), ub=np.bincount(parts) - 1))
-
-
-def twenty_cities():
-    task, key = Tours(20), jax.random.key(1)
-    hidden, weights = jax.random.normal(key, (2, FEATURES, 400)) / 2
-    step = jax.jit(jax.value_and_grad(partial(batch_loss, task, LOSSES["`regret_loss`"])))
-    (_, cold), ((loss, _), warm) = (timed(partial(step, weights, hidden, key)) for _ in range(2))
-    x = jax.random.normal(key, (BATCH, FEATURES))
-    guess, truth = (np.asarray(jax.vmap(task.costs, (None, 0))(w, x)) for w in (weights, hidden))
-    lowest, peer = timed(lambda: [by_milp(c) for c in 2 * guess - truth])
-    best = np.array([jn.minimize(jn.problems.TSP(c), key=key).x for c in truth])
-    blend = (2 * guess - truth)[np.arange(BATCH)[:, None], best, np.roll(best, 1, axis=1)]
-    exact = np.mean(blend.sum(axis=1) - lowest)
-    return [
-        seconds(warm),
-        seconds(cold),
-        seconds(peer),
-        f"{peer / warm:.0f}×",
-        f"{loss / exact:.3f}",
-    ]
-
-
 def tables():
     rows = []
     for title, task in {"11 bits": Bits(11), "7 cities": Tours(7)}.items():
@@ -145,9 +106,3 @@ def tables():
             rows.append([title, name, with_range(left, ".1%"), seconds(spent)])
     header = ["Problem", "Loss", "Regret left, over 3 seeds", "A step"]
     yield table("A linear model after 300 Adam steps on batches of 32", header, rows)
-    header = ["Warm", "First call", "HiGHS's 32 solves", "Ratio", "Loss, to the exact one"]
-    yield table(
-        "A step of `regret_loss` on 32 tours of 20 cities",
-        header,
-        [in_fresh_process(twenty_cities)],
-    )

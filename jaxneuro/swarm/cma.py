@@ -14,6 +14,7 @@ from jaxneuro.core.arrays import Scalar, all_finite, on_device, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.control_flow import cond
 from jaxneuro.core.draws import fold_in, normal, uniform
+from jaxneuro.core.kernels import unfused
 from jaxneuro.core.numerics import matmul
 from jaxneuro.problems import Box
 from jaxneuro.problems.box import Home
@@ -237,7 +238,9 @@ def _at_least(least: Array, cloud: Cloud) -> Cloud:
 
 
 def _draw(memory: Generation, key: PRNGKeyArray) -> Generation:
-    z = normal(key, memory.draws.shape[1:], memory.draws.dtype)
+    # Merged with the write, the draws would be made one at a time.
+    shape, dtype = memory.draws.shape[1:], memory.draws.dtype
+    z = unfused(lambda key: normal(key, shape, dtype))(key)
     z = z.at[-1].set(jnp.where(memory.restarts.is_noisy, z[0], z[-1]))
     return memory._replace(draws=memory.draws.at[memory.told].set(z))
 
@@ -275,11 +278,11 @@ def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array)
     limits = 1 + c_one / c_rank, 1 + 2 * bad_mass / (mass + 2), (1 - c_one - c_rank) / (n * c_rank)
     bad *= jnp.stack(limits).min()
 
-    y = _stretched(cloud.root, z)
-    shift = matmul(good, y)
+    mean_draw = matmul(good, z)
+    shift = _stretched(cloud.root, mean_draw[None])[0]
     sigma_path = (1 - c_sigma) * cloud.sigma_path + jnp.sqrt(
         c_sigma * (2 - c_sigma) * mass
-    ) * matmul(good, z)
+    ) * mean_draw
     length = jnp.sum(sigma_path**2) / n
     steady = length < 2 + 4 / (n + 1)  # else sigma is far too small, and the path would mislead
     pull = jnp.where(steady, jnp.sqrt(c_path * (2 - c_path) * mass), 0)
@@ -288,7 +291,7 @@ def _adapt(cloud: Cloud, z: Float[Array, "slots dim"], best: Array, size: Array)
     weights = c_rank * (good - bad * n / (jnp.sum(z**2, axis=1) + 1e-20))
     kept = 1 - c_one - c_rank * (1 - bad.sum())
     if cloud.root.ndim == 1:
-        root = jnp.sqrt(kept * cloud.root**2 + c_one * shape_path**2 + matmul(weights, y**2))
+        root = jnp.sqrt((kept + matmul(weights, z**2)) * cloud.root**2 + c_one * shape_path**2)
     else:
         # Updated in the cloud's own frame, the factor never meets the squared condition number.
         path = jax.scipy.linalg.solve_triangular(cloud.root, shape_path, lower=True)
