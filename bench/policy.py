@@ -57,7 +57,7 @@ def row(seed):
     options = {
         "x0": first_policy(seed),
         "target": goal,
-        "max_evaluations": 3 * POPULATION * GENERATIONS,
+        "max_evaluations": POPULATION * GENERATIONS,
     }
     solve = partial(jn.minimize, jn.problems.Box(cost), key=jax.random.key(seed), **options)
     (_, cold), (found, warm) = timed(solve), timed(solve)
@@ -70,5 +70,5 @@ def tables():
         yield table(
             "353 weights, beside the better of `Sep_CMA_ES` and `SNES`",
             header,
-            [in_fresh_process(row, x) for x in (1, 2, 3)],
+            [in_fresh_process(row, x) for x in range(31, 39)],
         )

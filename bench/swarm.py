@@ -1,6 +1,7 @@
 """Swarms: quality on BBOB, and speed, against pygmo, evosax and pycma."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import jax
@@ -8,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxneuro as jn
-from bench.harness import Case, compare, in_fresh_process, installed, table
+from bench.harness import Case, compare, in_fresh_process, installed, table, with_range
 from jaxneuro.swarm import CMA, PSO, SACPSO
 
 BUDGET, TARGETS = 20_000, np.logspace(2, -8, 51)
-INSTANCES = {10: (11, 12, 13), 30: (11,)}
+INSTANCES = {10: range(31, 41), 30: range(31, 33)}
 CURRENT = []  # one Python function serves every BBOB problem, so that it compiles once
 
 
@@ -73,42 +74,45 @@ def pycma_with_restarts(dim, seed):
     cma.fmin2(within_budget, lambda: starts.uniform(-4, 4, dim), 2, options, restarts=9)
 
 
-def share_of_targets(solver, dim, instances):
+def shares_of_targets(solver, dim, instances):
+    """For each instance, the mean over the 24 functions."""
     import ioh
 
     jax.config.update("jax_enable_x64", True)
-    hits = []
-    for function in range(1, 25):
-        for instance in instances:
-            CURRENT[:] = [problem := ioh.get_problem(function, instance, dim)]
-            solver(dim, 100 * instance + function)
-            assert problem.state.evaluations <= BUDGET
-            hits.append(np.mean(problem.state.current_best.y - problem.optimum.y <= TARGETS))
-    return f"{np.mean(hits):.3f}"
+
+    def share(function, instance):
+        CURRENT[:] = [problem := ioh.get_problem(function, instance, dim)]
+        solver(dim, 100 * instance + function)
+        assert problem.state.evaluations <= BUDGET
+        return np.mean(problem.state.current_best.y - problem.optimum.y <= TARGETS)
+
+    return [np.mean([share(f, instance) for f in range(1, 25)]) for instance in instances]
 
 
 def quality():
+    # The plain swarms are so far behind that two instances tell.
     solvers = [
-        ("default (`Hybrid`)", partial(ours, None), "ioh"),
-        ("`PSO`", partial(ours, PSO()), "ioh"),
-        ("`SACPSO`", partial(ours, SACPSO()), "ioh"),
-        ("pygmo `pso`", pygmo_pso, "pygmo"),
-        ("evosax `PSO`", evosax_pso, "evosax"),
-        ("pycma, with restarts", pycma_with_restarts, "cma"),
+        ("default (`Hybrid`)", partial(ours, None), "ioh", None),
+        ("pycma, with restarts", pycma_with_restarts, "cma", None),
+        ("`PSO`", partial(ours, PSO()), "ioh", 2),
+        ("`SACPSO`", partial(ours, SACPSO()), "ioh", 2),
+        ("pygmo `pso`", pygmo_pso, "pygmo", 2),
+        ("evosax `PSO`", evosax_pso, "evosax", 2),
     ]
-    rows = []
-    for name, solver, needs in solvers:
-        present = installed(needs) and installed("ioh")
-        shares = [
-            in_fresh_process(share_of_targets, solver, *size) if present else "skipped"
-            for size in INSTANCES.items()
-        ]
-        rows.append([name, *shares])
-    header = [
-        "Method",
-        *(f"{dim}-D, instances {', '.join(map(str, i))}" for dim, i in INSTANCES.items()),
+
+    def cell(solver, dim, instances):
+        run = partial(in_fresh_process, shares_of_targets, solver, dim)
+        with ThreadPoolExecutor() as pool:
+            shares = np.concatenate(list(pool.map(run, [instances[::2], instances[1::2]])))
+        return f"{with_range(shares, '.3f')} on {len(shares)}"
+
+    rows = [
+        [name, *(cell(solver, dim, instances[:most]) for dim, instances in INSTANCES.items())]
+        for name, solver, needs, most in solvers
+        if installed(needs) and installed("ioh")
     ]
-    return table("BBOB: share of the 51 targets hit in 20,000 evaluations", header, rows)
+    title = "BBOB: share of the 51 targets hit in 20,000 evaluations, on instances from 31"
+    return table(title, ["Method", *(f"{dim}-D" for dim in INSTANCES)], rows)
 
 
 def swarms(interface, runs, steps=1000, method=None):

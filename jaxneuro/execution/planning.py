@@ -9,7 +9,7 @@ from jaxneuro.execution.footprint import Footprint
 
 LARGE_MATRIX = 20  # rows; LAPACK gains nothing from a batch of these
 _FULL_CHUNK = 256  # items; a loop over more spends little on its own overhead
-_TASK_OUTPUT_BYTES = 2**23
+_CHUNK_OUTPUT_BYTES, _TASK_OUTPUT_BYTES = 2**20, 2**23
 
 
 class Layout(NamedTuple):
@@ -72,6 +72,8 @@ class Batch(NamedTuple):
         if device.is_cpu and (self.layout.branches or usage.matrix_side >= LARGE_MATRIX):
             return 1
         fits = min(device.hot_bytes // usage.hot, device.peak_bytes // usage.peak)
+        if device.is_cpu:  # long traces are turned round, which is quick only within the cache
+            fits = min(fits, max(_CHUNK_OUTPUT_BYTES // self.item_bytes, 4 * device.lanes))
         lanes = min(self.layout.lanes, device.peak_bytes // usage.hot)
         return max(min(fits, device.largest_chunk), lanes, 1)
 
