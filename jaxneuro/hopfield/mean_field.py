@@ -207,8 +207,10 @@ class EdgeField(Annealing):
 
 
 def _in_local_units(distances: Array, allowed: Array | bool) -> Array:
-    """Distances as multiples of a typical one between near neighbours."""
-    distances -= lax.stop_gradient(distances.min())
+    """Distances beyond the shortest, as multiples of a typical one between near neighbours."""
+    stays = jnp.eye(len(distances), dtype=bool)
+    shortest = jnp.where(stays, distances.max(), distances).min()
+    distances = jnp.where(stays, 0, distances - shortest)
     apart = jnp.where(allowed & (distances > 0), distances, jnp.inf)
     nearest = -lax.top_k(-apart, min(4, len(distances)))[0]
     found = jnp.isfinite(nearest)

@@ -10,14 +10,14 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, cast, frozen
 from jaxneuro.core.checks import LARGEST_COUNT
-from jaxneuro.core.draws import fold_in, normal
-from jaxneuro.core.numerics import argmin
+from jaxneuro.core.draws import fold_in
 from jaxneuro.core.result import Status, status_where
 from jaxneuro.core.tracing import is_plain_call
 from jaxneuro.execution import run_compiled, run_in_precision
 from jaxneuro.optimize.goals import Goal
 from jaxneuro.optimize.implicit import with_implicit_derivative
 from jaxneuro.optimize.runs import Solution
+from jaxneuro.optimize.scales import scale_probe
 from jaxneuro.optimize.searching import Effort, search
 from jaxneuro.problems import Box, Method
 from jaxneuro.problems.external import External
@@ -26,8 +26,6 @@ from jaxneuro.problems.unfolding import INFEASIBLE, Objective, unfolded
 from jaxneuro.swarm import Swarm
 
 _DRAWS = 256  # at most, for the value of a noisy function
-_MANY = 100  # numbers, beyond which a cloud takes long to mend a poor scale
-_ZOOMS, _PROBES = (1 / 8, 1, 8), 32
 
 
 def search_a_box(
@@ -47,14 +45,17 @@ def search_a_box(
     spent, draws = 0, 0
     with problem.watched():
         budget = effort.max_evaluations or np.inf
-        is_wide = len(box.lower) > _MANY and not problem.is_bounded
-        if is_wide and scale is None and budget > 20 * _PROBES * len(_ZOOMS):
-            scale, spent = run_compiled(_best_scale, frozen(box), key), _PROBES * len(_ZOOMS)
-            box, objective = unfolded(problem, x0, scale)
+        is_noisy = False
         if is_external and is_plain_call() and budget > 100:
-            spent += 2
-            if _is_noisy(box):
-                box, objective = unfolded(problem, x0, scale, is_noisy=True)
+            spent, is_noisy = 2, _is_noisy(box)
+        choose, probes = scale_probe(len(box.lower), is_noisy)
+        if scale is None and not problem.is_bounded and 0 < 20 * probes < budget:
+            dtype = np.float64 if method.works_in_float64(box) else box.dtype
+            probe = functools.partial(run_compiled, choose)
+            like = None if is_plain_call() else box.lower
+            scale = run_in_precision(probe, frozen(box), key, dtype=dtype, like=like)
+            spent += probes
+        box, objective = unfolded(problem, x0, scale, is_noisy)
         if box.home and box.home.is_noisy:
             draws = min(_DRAWS, max((effort.max_evaluations or LARGEST_COUNT) // 20, 1))
         if effort.max_evaluations is not None:
@@ -68,7 +69,7 @@ def search_a_box(
         if box.home:
             finish = functools.partial(run_compiled, _finished, draws)
             precisely = run_in_precision if found.x.dtype == np.float64 else lambda f, *x: f(*x)
-            found = precisely(finish, objective, found, key)
+            found = precisely(finish, objective, (box.lower, box.upper), found, key)
     found = dataclasses.replace(
         found,
         evaluations=jnp.minimum(found.evaluations, LARGEST_COUNT - spent - draws) + spent + draws,
@@ -79,21 +80,6 @@ def search_a_box(
     return dataclasses.replace(found, x=objective.form.filled(found.x))
 
 
-def _best_scale(box: Box, key: PRNGKeyArray) -> Array:
-    """Of a few multiples of the usual scale, that at which random points reach lowest."""
-    box, (draw_key, luck) = cast(box, box.dtype), jax.random.split(fold_in(key, LARGEST_COUNT - 2))
-    assert box.home and box.home.start is not None
-    start, scale, zooms = box.home.start, box.home.scale, jnp.asarray(_ZOOMS, box.dtype)
-    offsets = scale[None] * normal(draw_key, (_PROBES, len(scale)), scale.dtype)
-    value = functools.partial(box.value, key=luck) if box.takes_key else box.value
-
-    def lowest(zoom: Array) -> Array:
-        points = jnp.clip(start[None] + zoom * offsets, box.lower[None], box.upper[None])
-        return jnp.nan_to_num(jax.vmap(value)(points), nan=jnp.inf).min()
-
-    return jnp.where(box.home.is_open, zooms[argmin(jax.lax.map(lowest, zooms))], 1) * scale
-
-
 def _is_noisy(box: Box) -> bool:
     """Whether two calls at one point differ by more than rounding."""
     start = box.home.start if box.home else None
@@ -102,7 +88,9 @@ def _is_noisy(box: Box) -> bool:
     return bool(abs(one - other) > 1e-9 * abs(one))
 
 
-def _finished(draws: int, objective: Objective, found: Solution, key: PRNGKeyArray) -> Solution:
+def _finished(
+    draws: int, objective: Objective, walls: tuple[Array, Array], found: Solution, key: PRNGKeyArray
+) -> Solution:
     """The point that was in fact evaluated and, under noise, a fresh estimate of its value."""
     x, excess = objective.repaired(found.x)
     value = found.value
@@ -111,7 +99,11 @@ def _finished(draws: int, objective: Objective, found: Solution, key: PRNGKeyArr
         points: Array = jnp.broadcast_to(x, (draws, len(x)))
         value = jax.vmap(objective.at)(points, keys).mean()
     value = jnp.where((excess == 0) & ~(found.value >= INFEASIBLE), value, jnp.inf)
-    status = jnp.maximum(found.status, status_where(value < jnp.inf, Status.UNCONVERGED))
+    # A point at the stand-in for a missing bound would have gone on: there is no minimum.
+    low, high, lower, upper = cast((*walls, objective.box.lower, objective.box.upper), x.dtype)
+    fled = (jnp.isinf(lower) & (x <= 0.99 * low)) | (jnp.isinf(upper) & (x >= 0.99 * high))
+    is_found = (value < jnp.inf) & ~fled.any()
+    status = jnp.maximum(found.status, status_where(is_found, Status.UNCONVERGED))
     return dataclasses.replace(
         found, x=x, value=value, unpolished=value if draws else found.unpolished, status=status
     )

@@ -101,3 +101,11 @@ def test_larger_problems_are_searched(key, rng):
     circle = TSP.from_coordinates(np.c_[np.cos(angles), np.sin(angles)])
     edges = layers.perturbed(circle, key=key, noise=0.01, samples=4)
     assert np.sum(edges * circle.distances) == pytest.approx(28 * np.sin(np.pi / 14), rel=1e-4)
+
+
+def test_a_toll_on_every_edge_changes_no_soft_tour(key, rng):
+    distances = rng.random((7, 7))
+    plain, tolled = (
+        jn.layers.relaxed(jn.problems.TSP(distances + toll), key=key) for toll in (0, 100)
+    )
+    np.testing.assert_allclose(tolled, plain, atol=1e-2)

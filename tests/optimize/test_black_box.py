@@ -134,3 +134,26 @@ def test_many_weights_find_their_own_scale(rng, key, distance, gain):
 
     for found in solve(x0), jax.jit(solve)(x0):
         assert found.value < gain * distance**2 and found.evaluations <= 8000
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, pytest.param(jax.jit, marks=pytest.mark.long)])
+def test_a_start_in_mixed_units(key, wrap):
+    def gain(ohms, farads):
+        hertz = np.geomspace(1e2, 1e6, 30, dtype=np.float32)
+        return ohms / (ohms + 1e3) / jnp.sqrt(1 + (2 * np.pi * hertz * ohms * farads) ** 2)
+
+    circuit = Box(lambda x: jnp.sum((gain(*x) - gain(4.7e3, 2.2e-9)) ** 2))
+    found = wrap(lambda x0: jn.minimize(circuit, key=key, x0=x0))(jnp.array([1e3, 1e-9]))
+    np.testing.assert_allclose(np.abs(found.x), [4.7e3, 2.2e-9], rtol=1e-3)
+
+
+def test_a_tiny_start_need_not_mean_tiny_units(key):
+    np.testing.assert_allclose(jn.minimize(Box(bowl), key=key, x0=[3, 1e-9]).x, 1, atol=1e-4)
+
+
+def test_a_function_without_a_minimum_is_not_ok(key):
+    def slope(x):
+        return x[0] + x[1] ** 2
+
+    assert not jn.minimize(Box(slope), key=key, x0=[1.0, 1.0]).ok
+    assert jn.minimize(Box(slope, [-3, -np.inf]), key=key, x0=[1.0, 1.0]).ok
