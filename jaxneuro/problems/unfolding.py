@@ -158,6 +158,7 @@ def unfolded(
             f"x0 has {len(start)} numbers, but the bounds, integer or scale have {sizes.pop()}."
         )
     dtype = box.lower.dtype if box.is_bounded or not is_traced(start) else start.dtype
+    dtype = jax.dtypes.canonicalize_dtype(dtype) if xp is jnp else dtype
     start, lower, upper = (
         xp.broadcast_to(x, start.shape).astype(dtype) for x in (start, box.lower, box.upper)
     )

@@ -157,3 +157,11 @@ def test_a_function_without_a_minimum_is_not_ok(key):
 
     assert not jn.minimize(Box(slope), key=key, x0=[1.0, 1.0]).ok
     assert jn.minimize(Box(slope, [-3, -np.inf]), key=key, x0=[1.0, 1.0]).ok
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", [Box, external])
+def test_a_constant_start_under_jit(key, kind):
+    box, x0 = kind(lambda x: ((x - 1) ** 2).sum()), np.array([3.0, 4])
+    found = jax.jit(lambda key: jn.minimize(box, key=key, x0=x0, steps=200))(key)
+    np.testing.assert_allclose(found.x, 1, atol=1e-3)
