@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
-from jaxneuro.core.arrays import as_real, is_real, nan_unless, select, widen
-from jaxneuro.core.checks import require_choice, require_count
+from jaxneuro.core.arrays import as_real, is_real, nan_unless, select, size_in_bytes, widen
+from jaxneuro.core.checks import require_choice, require_count, require_memory
 from jaxneuro.core.module import Module
 from jaxneuro.core.system import StepNumber, System, take_step
 
@@ -88,6 +88,8 @@ class Watching(System):
     def start(self, state: PyTree) -> Watched:
         """This state, with no crossings yet."""
         count = int(self.event.count)
+        size = 2 * count * size_in_bytes(state)
+        require_memory(f"{count:,} crossings", size, "give the Event a lower count")
         blank = jax.tree.map(lambda x: jnp.zeros_like(x, shape=(count, *x.shape)), state)
         numbers, fractions = jnp.zeros(count, jnp.int32), jnp.zeros(count, self._level(state).dtype)
         return Watched(state, Crossings(blank, blank, numbers, fractions, jnp.int32(0)))

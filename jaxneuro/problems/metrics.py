@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import equinox as eqx
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -17,6 +18,13 @@ ROUNDINGS: dict[str | None, Callable] = {
     "up": lambda xp, length: xp.ceil(length),
 }
 """Of a length in NumPy or in JAX, as TSPLIB has them."""
+
+_RANKS = 1, 2, 3, 4, 5, 6, 7, 10, 14, 20, 28, 40, 56, 80, 112
+
+
+def neighbour_ranks(cities: int) -> list[int]:
+    """Which of its nearest others a city may be joined to. The later ones lead out of a cluster."""
+    return [rank for rank in _RANKS if rank < cities]
 
 
 class Metric(eqx.Module):
@@ -32,7 +40,7 @@ class Metric(eqx.Module):
         """The distance from one city to another; 0 to itself."""
 
     @abc.abstractmethod
-    def nearest(self, count: int) -> Int[Array, "2 cities count"]:
+    def nearest(self) -> Int[Array, "2 cities neighbours"]:
         """For each city, those nearest from it, and those nearest to it; the nearest first."""
 
 
@@ -48,9 +56,12 @@ class Table(Metric):
     def between(self, x: Int[Array, ""], y: Int[Array, ""]) -> Float[Array, ""]:
         return read(self.distances.ravel(), x * self.cities + y)
 
-    def nearest(self, count: int) -> Int[Array, "2 cities count"]:
+    def nearest(self) -> Int[Array, "2 cities neighbours"]:
         apart = jnp.where(jnp.eye(self.cities, dtype=bool), jnp.inf, self.distances)
-        return lax.top_k(-jnp.stack([apart, apart.T]), count)[1]
+        ranks = neighbour_ranks(self.cities)
+        return lax.top_k(-jnp.stack([apart, apart.T]), ranks[-1])[1][
+            ..., np.array(ranks, np.int32) - 1
+        ]
 
 
 class Euclidean(Metric):
@@ -73,5 +84,5 @@ class Euclidean(Metric):
         """The lengths of many edges at once."""
         return ROUNDINGS[self.rounding](jnp, safe_sqrt(jnp.sum(offsets**2, axis=-1)))
 
-    def nearest(self, count: int) -> Int[Array, "2 cities count"]:
-        return jnp.stack([self.near[:, :count]] * 2)
+    def nearest(self) -> Int[Array, "2 cities neighbours"]:
+        return jnp.stack([self.near] * 2)

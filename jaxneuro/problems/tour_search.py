@@ -24,7 +24,6 @@ from jaxneuro.problems.tour_moves import (
     swap,
 )
 
-NEIGHBOURS = 7
 _LONGEST_KICK = 50  # cities to a stretch
 _TOLERANCE = 0.3  # at first a kick may lengthen the tour by about this many mean edges
 _KICKS_TO_A_ROUND = 32
@@ -43,7 +42,7 @@ def improve_tours(
 ) -> tuple[Int[Array, "runs cities"], Int[Array, " runs"]]:
     """The best tour that each search finds, and the kicks that it took. The first is no kick."""
     n, size = metric.cities, min(_KICKS_TO_A_ROUND, kicks)
-    near = Neighbourhood(metric, metric.nearest(min(NEIGHBOURS, n - 1)), jnp.asarray(symmetric))
+    near = Neighbourhood(metric, metric.nearest(), jnp.asarray(symmetric))
     search = _Search(near, size, kicks // size, target)
 
     def improve(tour: Tour, key: PRNGKeyArray) -> tuple[Tour, Index]:

@@ -15,9 +15,9 @@ lazy from scipy.spatial.distance import cdist
 from jaxneuro.core.arrays import ArrayLike, Scalar, cast, float_dtype, is_traced
 from jaxneuro.core.checks import require_memory
 from jaxneuro.problems.labels import Labels
-from jaxneuro.problems.metrics import ROUNDINGS, Euclidean, Metric
+from jaxneuro.problems.metrics import ROUNDINGS, Euclidean, Metric, neighbour_ranks
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if
-from jaxneuro.problems.tour_search import NEIGHBOURS, improve_tours
+from jaxneuro.problems.tour_search import improve_tours
 
 MOST_IN_A_MATRIX = 3000
 """Cities given by their coordinates; a network would take many minutes for more."""
@@ -103,9 +103,7 @@ class Cities(Tour):
             )
         # Cities at one place would fill each other's lists of neighbours, so places are searched.
         places, site = np.unique(offsets, axis=0, return_inverse=True)
-        ranks = list(
-            range(2, min(NEIGHBOURS, len(places) - 1) + 2)
-        )  # the first is the place itself
+        ranks = [rank + 1 for rank in neighbour_ranks(len(places))]  # the first is the place itself
         near = KDTree(places).query(places, ranks or [1])[1].astype(np.int32)
         self.coordinates, self.needs_float64 = coordinates, rounding is not None
         self.places = Euclidean(places, near, rounding)  # type: ignore[arg-type]

@@ -73,3 +73,8 @@ def test_a_recorded_run_stops_working(costly):
     assert jn.run(Counting(), 0, 400).trace.tolist() == [1, 2, 3, 4] + [5] * 396
     jax.effects_barrier()
     assert len(calls) == (5 if costly else 20)
+
+
+def test_too_many_crossings_are_refused():
+    with pytest.raises(ValueError, match="crossings"):
+        jn.run(lambda x: -x, np.ones(10**4), 10, event=jn.Event(lambda x: x[0], count=10**9))

@@ -113,3 +113,13 @@ def test_many_cities_at_each_place(places, key, rng):
     found = jn.minimize(problem, key=key, polish=640)
     assert found.ok and found.value == problem.length(found.x)
     assert found.value == pytest.approx(2 * places * np.sin(np.pi / places), abs=1e-4)
+
+
+@pytest.mark.long
+def test_tight_clusters_cost_little_more_than_their_centres(rng, key):
+    centres = rng.random((60, 2))
+    cities = rng.permutation(np.repeat(centres, 12, axis=0) + rng.normal(0, 1e-6, (720, 2)))
+    few, many = (
+        jn.minimize(jn.problems.TSP.from_coordinates(x), key=key).value for x in (centres, cities)
+    )
+    assert many < 1.02 * few
