@@ -123,3 +123,11 @@ def test_tight_clusters_cost_little_more_than_their_centres(rng, key):
         jn.minimize(jn.problems.TSP.from_coordinates(x), key=key).value for x in (centres, cities)
     )
     assert many < 1.02 * few
+
+
+@pytest.mark.long
+def test_a_huge_cut_merges_only_its_best_runs(rng, key):
+    edges = rng.integers(0, 20_000, (30_000, 2))
+    found = jn.minimize(jn.problems.max_cut(edges, nodes=20_000), key=key, restarts=24, steps=30)
+    sides = np.asarray(found.x)[edges]
+    assert -np.sum(sides[:, 0] != sides[:, 1]) == float(found.value) < float(found.unpolished)
