@@ -1,7 +1,6 @@
 """Learning the costs of 20-city tours by SPO+, beside PyEPO. Both are given the true tours."""
 
 import time
-from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -90,7 +89,6 @@ def ours(first, count, x, costs, edges):
     return train(step, count, x, costs, np.array([as_tour(e) for e in edges]))
 
 
-@cache
 def subtour_model():
     from pyepo.model.opt import optModel
 

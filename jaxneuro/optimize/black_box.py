@@ -55,7 +55,8 @@ def search_a_box(
             like = None if is_plain_call() else box.lower
             scale = run_in_precision(probe, frozen(box), key, dtype=dtype, like=like)
             spent += probes
-        box, objective = unfolded(problem, x0, scale, is_noisy)
+        if spent:  # a probe may have changed the scale, or found noise
+            box, objective = unfolded(problem, x0, scale, is_noisy)
         if box.home and box.home.is_noisy:
             draws = min(_DRAWS, max((effort.max_evaluations or LARGEST_COUNT) // 20, 1))
         if effort.max_evaluations is not None:
