@@ -13,7 +13,7 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.jaxprs import Jaxpr
 
 OPEN_ENDED = "open_ended"
-_LARGE = 2**14  # numbers
+_LARGE = 2**16  # bytes
 _SUITED = frozenset(
     """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
     custom_jvp_call div eq exp floor ge gt integer_pow jit le log lt max min mul ne neg not or pow
@@ -69,8 +69,7 @@ def _whole[Outcome](
 
 def read(array: Array, index: Array) -> Array:
     """`array[index]`, for an index that is in range."""
-    # XLA breaks a kernel up if two of its operations could read large arrays side by side.
-    return (unfused(_read) if array.size > _LARGE else _read)(array, index)
+    return _kept_in_the_kernel(_read, array, index)
 
 
 def _read(array: Array, index: Array) -> Array:
@@ -86,4 +85,16 @@ def write(array: Array, index: Array, values: Array) -> Array:
     row = jnp.ravel(values)
     if jax.sharding.get_abstract_mesh().explicit_axes:  # whose name some operations drop
         array, row = jax.sharding.reshard((array, row), jax.P())
+    return _kept_in_the_kernel(_write, array, index, row)
+
+
+def _write(array: Array, index: Array, row: Array) -> Array:
     return lax.dynamic_update_slice(array, row, [index], allow_negative_indices=False)
+
+
+def _kept_in_the_kernel(access: Callable[..., Array], array: Array, *arguments: Array) -> Array:
+    """XLA breaks a kernel up if two operations that touch 256 KiB each could run side by side.
+
+    It does not count an operation that is in a call of its own.
+    """
+    return (unfused(access) if array.nbytes > _LARGE else access)(array, *arguments)

@@ -21,8 +21,6 @@ from jaxneuro.core.system import System
 from jaxneuro.optimize.goals import Goal
 from jaxneuro.problems import Method, Problem, Quadratic, Search
 
-_MANY_BITS, _MERGED_BITS = 12_000, 400_000
-
 FEWEST_LANES = 8
 """Fewer runs than this along the last axis would leave the CPU's vectors half empty."""
 
@@ -185,11 +183,7 @@ def with_crossing(
     keys = jax.vmap(fold_in, (None, 0))(
         fold_in(key, LARGEST_COUNT - 1), jnp.arange(len(found.x), dtype=jnp.int32)
     )
-    (runs, n), xs = found.x.shape, found.x
-    if n > _MANY_BITS:  # merges are sequential, and at this size gain next to nothing
-        xs = xs[jnp.argsort(jax.lax.stop_gradient(found.value))[: max(_MERGED_BITS // n, 2)]]
-    x, value, taken = problem.crossed(xs, steps, keys[: len(xs)], target)
-    taken = jnp.pad(taken, (0, runs - len(xs)))
+    x, value, taken = problem.crossed(found.x, steps, keys, target)
     best = argmin(found.value)
     values = found.value.at[best].set(value.astype(found.value.dtype))
     count = total(jnp.stack([found.evaluations, taken]))

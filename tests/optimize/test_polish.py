@@ -126,7 +126,7 @@ def test_tight_clusters_cost_little_more_than_their_centres(rng, key):
 
 
 @pytest.mark.long
-def test_a_huge_cut_merges_only_its_best_runs(rng, key):
+def test_a_huge_cut_is_polished(rng, key):
     edges = rng.integers(0, 20_000, (30_000, 2))
     found = jn.minimize(jn.problems.max_cut(edges, nodes=20_000), key=key, restarts=24, steps=30)
     sides = np.asarray(found.x)[edges]
