@@ -6,7 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 from numpy.polynomial import Chebyshev, Polynomial
 
 from jaxneuro.core.arrays import widen
@@ -40,6 +40,21 @@ cos_turns.defjvps(lambda tangent, _, turns: -math.tau * sin_turns(turns) * tange
 def sigmoid(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The logistic function through tanh, which is cheaper than exp and cannot overflow."""
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
+
+
+def at_least(x: Array, low: ArrayLike) -> Array:
+    """`maximum`, for a bound that is not NaN. XLA's own takes several times as long on a CPU."""
+    return jnp.where(x < low, low, x)
+
+
+def at_most(x: Array, high: ArrayLike) -> Array:
+    """`minimum`, likewise."""
+    return jnp.where(x > high, high, x)
+
+
+def clip(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """`jnp.clip`, likewise."""
+    return at_most(at_least(x, low), high)
 
 
 def matmul(a: Array, b: Array) -> Array:

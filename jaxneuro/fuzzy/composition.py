@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, PyTree
 
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.loop import repeat
-from jaxneuro.fuzzy.tnorms import Custom, TNorm, larger, smaller
+from jaxneuro.core.numerics import at_least, at_most
+from jaxneuro.fuzzy.tnorms import Custom, TNorm
 
 _BLOCK = 16  # terms to a pass over the result; all at once would take rows × terms × columns
 
@@ -40,7 +41,7 @@ class Composition(eqx.Module):
 
     def join(self, a: Array, b: Array) -> Array:
         """The max or min."""
-        return larger(a, b) if self.dual == self.residual else smaller(a, b)
+        return at_least(b, a) if self.dual == self.residual else at_most(b, a)
 
     def prepare(self, a: Array) -> PyTree:
         """A block of the left matrix, in the form that `connect` takes."""

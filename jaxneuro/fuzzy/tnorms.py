@@ -13,17 +13,8 @@ from jaxneuro.core.arrays import Scalar, parameter
 from jaxneuro.core.checks import require_choice, require_positive, require_scalars
 from jaxneuro.core.control_flow import scan
 from jaxneuro.core.module import Module
+from jaxneuro.core.numerics import at_least, at_most
 from jaxneuro.fuzzy.patterns import confined
-
-
-def larger(a: Array, b: Array) -> Array:
-    """`maximum` without its care for NaN, which costs the CPU two more instructions."""
-    return jnp.where(a > b, a, b)
-
-
-def smaller(a: Array, b: Array) -> Array:
-    """`minimum`, likewise."""
-    return jnp.where(a < b, a, b)
 
 
 class TNorm(Module):
@@ -71,13 +62,13 @@ class Godel(TNorm):
     """
 
     def __call__(self, a: Array, b: Array) -> Array:
-        return smaller(a, b)
+        return at_most(b, a)
 
     def implication(self, a: Array, b: Array) -> Array:
         return jnp.where(a <= b, 1, b)
 
     def conorm(self, a: Array, b: Array) -> Array:
-        return larger(a, b)
+        return at_least(b, a)
 
     def coimplication(self, a: Array, b: Array) -> Array:
         return jnp.where(a >= b, 0, b)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxneuro.core.arrays import Scalar, optional_parameter, parameter, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
+from jaxneuro.core.numerics import clip
 from jaxneuro.hopfield.activations import Activation
 from jaxneuro.hopfield.network import Network
 from jaxneuro.hopfield.spins import Spins
@@ -112,7 +113,7 @@ class MomentumNetwork(Network):
         y = y + dt * (strength * self.spins.force(self.output(state)) - (1 - time) * x)
         x = x + dt * y
         y = jnp.where(jnp.abs(x) > 1, 0, y)
-        return Motion(jnp.clip(x, -1, 1), y, state.time + 1 / self.steps, state.steepness)
+        return Motion(clip(x, -1, 1), y, state.time + 1 / self.steps, state.steepness)
 
     @property
     def _lopsidedness(self) -> Array:
@@ -123,4 +124,4 @@ class MomentumNetwork(Network):
         x, activation = state.x, self.method.activation
         if activation is not None:
             return activation(x).astype(x.dtype)
-        return jnp.clip(0.5 + trailing(0.5 * state.steepness * (1 + state.time**2), x) * x, 0, 1)
+        return clip(0.5 + trailing(0.5 * state.steepness * (1 + state.time**2), x) * x, 0, 1)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxneuro.core.arrays import trailing
-from jaxneuro.core.numerics import matmul, safe_sqrt
+from jaxneuro.core.numerics import at_least, matmul, safe_sqrt
 
 type Kernel = str | Callable[[Array], Array]
 
@@ -54,4 +54,4 @@ def squared_distances(
         return sum(terms, next(terms))
     lengths = jnp.sum(points**2, axis=-1, keepdims=True)
     lengths += trailing(jnp.sum(centres**2, axis=-1), points)
-    return jnp.maximum(lengths - 2 * matmul(points, centres.T), 0)
+    return at_least(lengths - 2 * matmul(points, centres.T), 0)

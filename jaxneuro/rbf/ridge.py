@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxneuro.core.arrays import Scalar, optional_parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
-from jaxneuro.core.numerics import argmin, matmul
+from jaxneuro.core.numerics import argmin, at_least, matmul
 from jaxneuro.core.result import status_where
 from jaxneuro.rbf.method import (
     FitMethod,
@@ -195,7 +195,7 @@ def _errors(
             leverages = present * (1 + matmul(phi**2, inverses)) / rows
         else:
             leverages = (1 + matmul(variances[None], inverses)) / rows
-        return squares.sum(axis=0), jnp.sum(squares / jnp.maximum(1 - leverages, 1e-9) ** 2, axis=0)
+        return squares.sum(axis=0), jnp.sum(squares / at_least(1 - leverages, 1e-9) ** 2, axis=0)
 
     errors, scores = sum_rows(sums, w, z, t)
     return errors / rows, scores / rows

@@ -15,7 +15,7 @@ from jaxneuro.core.arrays import ArrayLike, as_real, cast
 from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
 from jaxneuro.core.draws import fast_key, fold_in, normal, uniform
 from jaxneuro.core.module import Module
-from jaxneuro.core.numerics import argmin
+from jaxneuro.core.numerics import argmin, at_most
 from jaxneuro.problems import Box, Method, Search
 from jaxneuro.problems.box import Home
 from jaxneuro.problems.kinds import by_kind, is_of_kind
@@ -241,7 +241,7 @@ def _plain_key(key: PRNGKeyArray) -> PRNGKeyArray:
 def _inside(method: Swarm, state: SwarmState) -> Columns:
     points, lower = method.propose(state), state.lower[:, None]
     # Written so that a NaN, too, ends on a wall.
-    return jnp.minimum(jnp.where(points > lower, points, lower), state.upper[:, None])
+    return at_most(jnp.where(points > lower, points, lower), state.upper[:, None])
 
 
 @jax.jit

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxneuro.core.numerics import clip
+
 _WALL = 0.02  # of the width: folds are rounded over it, so that an optimum on a wall is smooth
 _BETWEEN_MIRRORS = 1 + 2 * _WALL
 
@@ -63,7 +65,7 @@ class Mirrors(NamedTuple):
         """The image of `u` between the mirrors, and whether it is turned round."""
         turns = jnp.round((u - (self.first + self.last) / 2) / (2 * _BETWEEN_MIRRORS))
         u -= 2 * _BETWEEN_MIRRORS * turns
-        nearest = jnp.clip(u, self.first, self.last)
+        nearest = clip(u, self.first, self.last)
         return 2 * nearest - u, nearest != u
 
     def point(self, u: Array) -> Array:

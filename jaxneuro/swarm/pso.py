@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import Scalar, optional_parameter, parameter
 from jaxneuro.core.checks import require_choice, require_count, require_positive, require_scalars
+from jaxneuro.core.numerics import at_least, at_most, clip
 from jaxneuro.swarm.base import Columns, Points, Swarm, SwarmState, Values
 
 _TO_WALL = 0.5  # particles that could land on a wall would pile up there
@@ -112,11 +113,8 @@ class PSO(Swarm):
         leader = state.x[:, None] if self.topology == "global" else _ring_leaders(particles)
         step = w * particles.velocity + c1 * r1 * (particles.best - x) + c2 * r2 * (leader - x)
         limit = self.max_velocity * (upper - lower)
-        down, up = (
-            jnp.maximum(_TO_WALL * (lower - x), -limit),
-            jnp.minimum(_TO_WALL * (upper - x), limit),
-        )
-        return jnp.clip(step, down, up)
+        down = at_least(_TO_WALL * (lower - x), -limit)
+        return clip(step, down, at_most(_TO_WALL * (upper - x), limit))
 
 
 def _ring_leaders(particles: Particles) -> Columns:
