@@ -116,8 +116,10 @@ def moments(respond: Features, z: Inputs, t: Targets, w: RowWeights) -> Moments:
 
     def sums(w: Array, z: Inputs, t: Targets) -> tuple[Array, Array, Array]:
         root = jnp.sqrt(w)
-        phi, t = root * (respond(z) - rough[None]), root * (t - target_mean[None])
-        return matmul(root[:, 0], phi), matmul(phi.T, phi), matmul(phi.T, t)
+        # Left to itself, XLA multiplies the rows as they lie, which takes twice as long.
+        phi = lax.optimization_barrier((root * (respond(z) - rough[None])).T)
+        products = matmul(phi, jnp.hstack([root, root * (t - target_mean[None])]))
+        return products[:, 0], matmul(phi, phi.T), products[:, 1:]
 
     rest, square, cross = (total / len(z) for total in sum_rows(sums, w, z, t))
     return Moments(rough + rest, target_mean, square - jnp.outer(rest, rest), cross)
