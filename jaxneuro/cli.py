@@ -2,10 +2,14 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import math
+import multiprocessing
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,6 +18,7 @@ import jax
 import platformdirs
 
 import jaxneuro as jn
+from jaxneuro.core.machine import usable_cores
 from jaxneuro.problems.reading import KINDS
 from jaxneuro.problems.tours import Tour
 
@@ -25,8 +30,7 @@ _IMAGE_KINDS = "/".join(_IMAGE_SUFFIXES)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     options = _parser().parse_args(arguments)
-    if not options.no_cache and not jax.config.values["jax_compilation_cache_dir"]:
-        _keep_compiled_code()
+    _keep_compiled_code(options)
     try:
         options.command(options)
     except (OSError, ValueError) as error:
@@ -39,8 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _keep_compiled_code() -> None:
+def _keep_compiled_code(options: argparse.Namespace) -> None:
     """Most of a command's time is compiling, which JAX's cache spares the next one."""
+    if options.no_cache or jax.config.values["jax_compilation_cache_dir"]:
+        return
     folder = platformdirs.user_cache_path("jaxneuro") / "compiled"
     with contextlib.suppress(OSError):  # a home that cannot be written only costs time
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -115,13 +121,34 @@ def _image(text: str) -> Path:
 
 
 def _reproduce(options: argparse.Namespace) -> None:
+    options.out.mkdir(parents=True, exist_ok=True)
+    names = [options.study] if options.study else STUDY_NAMES
+    with _side_by_side(len(names)) as each:
+        for text in each(functools.partial(_study, options), names):
+            print(text, end="\n\n", flush=True)
+
+
+def _study(options: argparse.Namespace, name: str) -> str:
     from jaxneuro.studies import STUDIES  # loads matplotlib
 
-    options.out.mkdir(parents=True, exist_ok=True)
-    for name in [options.study] if options.study else STUDY_NAMES:
-        report = STUDIES[name](jax.random.key(options.seed))
-        print(report)
-        print("Wrote", ", ".join(map(str, report.write(options.out, name))), end="\n\n")
+    _keep_compiled_code(options)
+    report = STUDIES[name](jax.random.key(options.seed))
+    return f"{report}\nWrote {', '.join(map(str, report.write(options.out, name)))}"
+
+
+@contextlib.contextmanager
+def _side_by_side(jobs: int) -> Iterator[Callable]:
+    """A `map` over processes, since tracing and much of compiling keep to one core."""
+    if jobs == 1 or usable_cores() == 1 or jax.default_backend() != "cpu":  # one process to a GPU
+        yield map
+        return
+    spawning, deaf = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(min(jobs, usable_cores() + 1), spawning, signal.signal, deaf) as pool:
+        try:
+            yield pool.map
+        except BaseException:  # such as Ctrl-C, which must not wait for the others
+            pool.terminate_workers()
+            raise
 
 
 def _solve(options: argparse.Namespace) -> None:

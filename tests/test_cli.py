@@ -103,22 +103,25 @@ def fewer_variants(thorough, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.usefixtures("fewer_variants")
-@pytest.mark.parametrize(
-    ("study", "quantity", "measured"),
-    [
-        ("hopfield", "camel: end point, dt = 0.2", "-0.0898, 0.7127"),
-        ("chaos-control", "period doublings in a", "0.3675, 0.9125, 1.0259, 1.0511"),
-        ("sacpso-rbf", "Schwefel 1.2, 2-D, ±100", "swarm 0.0"),
-        ("fuzzy", "counterexample, lukasiewicz", "the output moves by 0.020"),
-    ],
-)
-def test_reproduce_writes_a_table_and_figures(study, quantity, measured, tmp_path, capsys):
-    assert cli.main(["reproduce", study, "--out", str(tmp_path)]) == 0
-    with (tmp_path / f"{study}.csv").open(encoding="utf-8") as file:
-        rows = {row["quantity"]: row["measured"] for row in csv.DictReader(file)}
-    assert rows[quantity].startswith(measured)
-    assert quantity in capsys.readouterr().out
-    assert list(tmp_path.glob(f"{study}-*.png"))
+@pytest.mark.parametrize("studies", [["chaos-control"], ["sacpso-rbf"], ["hopfield", "fuzzy"]])
+def test_reproduce_writes_a_table_and_figures(studies, tmp_path, capsys, monkeypatch):
+    expected = {
+        "hopfield": ("camel: end point, dt = 0.2", "-0.0898, 0.7127"),
+        "chaos-control": ("period doublings in a", "0.3675, 0.9125, 1.0259, 1.0511"),
+        "sacpso-rbf": ("Schwefel 1.2, 2-D, ±100", "swarm 0.0"),
+        "fuzzy": ("counterexample, lukasiewicz", "the output moves by 0.020"),
+    }
+    monkeypatch.setattr(cli, "STUDY_NAMES", studies)
+    named = studies if len(studies) == 1 else []  # all of several run side by side
+    assert cli.main(["reproduce", *named, "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    for study in studies:
+        quantity, measured = expected[study]
+        with (tmp_path / f"{study}.csv").open(encoding="utf-8") as file:
+            rows = {row["quantity"]: row["measured"] for row in csv.DictReader(file)}
+        assert rows[quantity].startswith(measured)
+        assert list(tmp_path.glob(f"{study}-*.png"))
+        printed = printed[printed.index(quantity) :]  # so they are in order
 
 
 @pytest.mark.parametrize("name", ["study.csv", "study-figure.png"])

@@ -11,6 +11,7 @@ from jaxneuro.control.ogy import in_float64
 from jaxneuro.core.arrays import Scalar
 from jaxneuro.core.checks import require_count, require_key
 from jaxneuro.core.draws import uniform
+from jaxneuro.execution import run_compiled
 
 
 class Imitation(OGY):
@@ -70,28 +71,31 @@ def imitate(
     units = 8 * controller.gains.shape[1] if units is None else units
 
     def build(teacher: OGY, method: rbf.FitMethod) -> Imitation:
-        scale = jnp.ones_like(teacher.gains[0]) if teacher.units is None else teacher.units
-
-        def learn(
-            point: Array, gain: Array, radius: Array, key: Array
-        ) -> tuple[rbf.RBF, Array, Array]:
-            example_key, fit_key = jax.random.split(key)
-            strip = gain * scale, radius, teacher.max_perturbation
-            offsets = scale[None] * _examples(point / scale, *strip, samples, example_key)
-            whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
-            net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
-            return net, whitening, net(jnp.zeros_like(point))
-
-        assert teacher.target is not None
-        keys = jax.random.split(key, len(teacher.gains))
-        nets, whitening, errors = jax.vmap(learn)(
-            teacher.target, teacher.gains, teacher.radii, keys
-        )
+        nets, whitening, errors = run_compiled(_networks, teacher, method, key, units, samples)
         return teacher.extended(Imitation, nets=nets, whitening=whitening, at_target=errors)
 
     return in_float64(
         build, controller, rbf.LMS(neighbours=units // 2 or 1) if method is None else method
     )
+
+
+def _networks(
+    teacher: OGY, method: rbf.FitMethod, key: PRNGKeyArray, units: int, samples: int
+) -> tuple[rbf.RBF, Array, Array]:
+    """For each point of the target: the network, the whitening, and its output there."""
+    scale = jnp.ones_like(teacher.gains[0]) if teacher.units is None else teacher.units
+
+    def learn(point: Array, gain: Array, radius: Array, key: Array) -> tuple[rbf.RBF, Array, Array]:
+        example_key, fit_key = jax.random.split(key)
+        strip = gain * scale, radius, teacher.max_perturbation
+        offsets = scale[None] * _examples(point / scale, *strip, samples, example_key)
+        whitening = jnp.linalg.inv(jnp.linalg.cholesky(offsets.T @ offsets / samples))
+        net = rbf.fit(offsets @ whitening.T, offsets @ gain, method, key=fit_key, units=units)
+        return net, whitening, net(jnp.zeros_like(point))
+
+    assert teacher.target is not None
+    keys = jax.random.split(key, len(teacher.gains))
+    return jax.vmap(learn)(teacher.target, teacher.gains, teacher.radii, keys)
 
 
 def _examples(

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Int, PyTree
 
+from jaxneuro.core.arrays import select
+
 
 def scan[Carry](
     step: Callable[[Carry, PyTree], tuple[Carry, PyTree]],
@@ -74,6 +76,13 @@ def if_any[Tree](
     return cond(lax.pmax(anyone, axes) if axes else anyone, then, skip)
 
 
+def updated_if[Tree](wanted: Bool[Array, ""], update: Callable[[], Tree], state: Tree) -> Tree:
+    """`update()` for each run that wants it, and `state` for the others."""
+    # A lone run is in that branch by its own wish. Told so, XLA has no selection to compile.
+    own = wanted if varying_axes(wanted) else _true_unless_in_batch(wanted)
+    return if_any(wanted, lambda: select(own, update(), state), lambda: state)
+
+
 def each(fn: Callable[..., PyTree], *batches: PyTree) -> PyTree:
     """`jax.vmap(fn)`, except that for a batch of one, branches stay branches."""
     if len(jax.tree.leaves(batches)[0]) > 1:
@@ -128,3 +137,13 @@ def _any_in_batch(flag: Bool[Array, "..."]) -> Bool[Array, ""]:
 @_any_in_batch.def_vmap
 def _any_across_the_batch(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
     return _any_in_batch(flag), False
+
+
+@jax.custom_batching.custom_vmap
+def _true_unless_in_batch(flag: Bool[Array, ""]) -> Bool[Array, ""]:
+    return flag | True
+
+
+@_true_unless_in_batch.def_vmap
+def _own_flag(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
+    return flag, batched[0]

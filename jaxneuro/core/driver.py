@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import nan_unless, select, size_in_bytes
 from jaxneuro.core.checks import require_memory
-from jaxneuro.core.control_flow import if_any
+from jaxneuro.core.control_flow import updated_if
 from jaxneuro.core.draws import fold_in
 from jaxneuro.core.events import Crossings, Event, Watching
 from jaxneuro.core.loop import repeat
@@ -102,9 +102,10 @@ def _loop(
             own_key = None if key is None else fold_in(key, number)
             return take_step(system, carry.state, number, own_key)
 
-        state = if_any(moving, step, lambda: carry.state) if system.costly_step else step()
-        if can_stop:
-            state = select(moving, state, carry.state)
+        if system.costly_step:
+            state = updated_if(moving, step, carry.state)
+        else:
+            state = select(moving, step(), carry.state) if can_stop else step()
         completed = jnp.where(moving & ~system.diverged(state), carry.clock + 1, carry.completed)
         return _Carry(state, completed, carry.clock + 1), None
 

@@ -13,7 +13,7 @@ from jaxtyping import Array, PyTree
 from jaxneuro.core.jaxprs import Jaxpr
 
 OPEN_ENDED = "open_ended"
-_LARGE = 2**16  # bytes
+_LARGE = 2**17  # bytes
 _SUITED = frozenset(
     """abs add add_any and broadcast_in_dim concatenate convert_element_type copy cos
     custom_jvp_call div eq exp floor ge gt integer_pow jit le log lt max min mul ne neg not or pow
@@ -97,4 +97,4 @@ def _kept_in_the_kernel(access: Callable[..., Array], array: Array, *arguments: 
 
     It does not count an operation that is in a call of its own.
     """
-    return (unfused(access) if array.nbytes > _LARGE else access)(array, *arguments)
+    return (unfused(access) if array.nbytes >= _LARGE else access)(array, *arguments)

@@ -7,8 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
-from jaxneuro.core.arrays import select
-from jaxneuro.core.control_flow import if_any, while_loop
+from jaxneuro.core.control_flow import updated_if, while_loop
 from jaxneuro.core.rules import PartialJVP, with_batching, with_derivative
 from jaxneuro.core.tracing import hoist
 
@@ -29,8 +28,7 @@ def only_if[State](busy: Bool[Array, ""], advance: Callable[[State], State], sta
         return jax.tree.leaves(closed(jax.tree.unflatten(structure, own), *rest))
 
     def plainly(busy: Array, *arrays: Array) -> list[Array]:
-        own = list(arrays[: len(leaves)])
-        return if_any(busy, lambda: select(busy, advanced(*arrays), own), lambda: own)
+        return updated_if(busy, lambda: advanced(*arrays), list(arrays[: len(leaves)]))
 
     def in_groups(in_axes: list[int | None], *arrays: Array) -> list[Array]:
         size = next(len(x) for x, axis in zip(arrays, in_axes, strict=True) if axis == 0)

@@ -17,6 +17,8 @@ from jaxneuro.execution.guards import guarded, unguarded
 from jaxneuro.execution.late_rules import with_late_rules
 from jaxneuro.execution.meshes import unsharded, without_a_mesh
 
+_SMALL = 2**20  # numbers
+
 
 def run_in_precision[Outcome](
     compute: Callable[..., Outcome],
@@ -41,7 +43,7 @@ def run_in_precision[Outcome](
     forced, arguments = np.dtype(dtype) == np.float64 and not x64_enabled(), guarded(arguments)
 
     def precisely() -> Outcome:
-        return unguarded(compute(*cast(unsharded(arguments), dtype)))
+        return unguarded(compute(*_cast(unsharded(arguments), dtype)))
 
     def handed_back(outcome: Outcome) -> Outcome:
         return outcome if like is None else _narrowed(outcome, returned)
@@ -96,4 +98,18 @@ def _narrowed[Outcome](tree: Outcome, dtype: DTypeLike) -> Outcome:
             return jnp.asarray(leaf, jnp.int32)
         return leaf
 
-    return jax.tree.map(convert, cast(tree, dtype))
+    return jax.tree.map(convert, _cast(tree, dtype))
+
+
+def _cast[Tree](tree: Tree, dtype: DTypeLike) -> Tree:
+    """`cast`. A plain call leaves small arrays to NumPy, since JAX compiles for each shape."""
+
+    def in_numpy(leaf: PyTree) -> PyTree:
+        if not (isinstance(leaf, jax.Array) and is_real(leaf)) or leaf.dtype == dtype:
+            return leaf
+        if leaf.size > _SMALL or leaf.committed:
+            return leaf
+        with np.errstate(over="ignore"):
+            return jax.device_put(np.asarray(leaf, dtype))
+
+    return cast(jax.tree.map(in_numpy, tree) if is_plain_call() else tree, dtype)

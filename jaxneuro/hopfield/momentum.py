@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxneuro.core.arrays import Scalar, optional_parameter, parameter, trailing
+from jaxneuro.core.arrays import Scalar, optional_parameter, parameter, rounded_size, trailing
 from jaxneuro.core.checks import require_positive, require_scalars
 from jaxneuro.core.draws import uniform
 from jaxneuro.core.numerics import clip
@@ -62,7 +62,8 @@ class Momentum(Method[Quadratic]):
         self.require_kind(problem, Quadratic)
         size, weights = problem.neurons[0], problem.weights
         degree = weights.width if isinstance(weights, SparseMatrix) else size
-        return min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
+        most = min(200 + 10 * size, max(100_000 // (12 + degree), 1000), max(10**8 // size, 500))
+        return rounded_size(most)  # which divides into equal blocks, so a step is compiled once
 
     def default_restarts(self, problem: Quadratic) -> int:
         # Two cores then have 32 runs each, which vectorise better than 16.

@@ -71,10 +71,9 @@ def search_a_box(
             finish = functools.partial(run_compiled, _finished, draws)
             precisely = run_in_precision if found.x.dtype == np.float64 else lambda f, *x: f(*x)
             found = precisely(finish, objective, (box.lower, box.upper), found, key)
-    found = dataclasses.replace(
-        found,
-        evaluations=jnp.minimum(found.evaluations, LARGEST_COUNT - spent - draws) + spent + draws,
-    )
+    if besides := spent + draws:
+        count = jnp.minimum(found.evaluations, LARGEST_COUNT - besides) + besides
+        found = dataclasses.replace(found, evaluations=count)
     if not is_plain_call() and not is_external and (is_swarm or effort.polish):
         x, value = with_implicit_derivative(objective, box, found.x, found.value, key)
         found = dataclasses.replace(found, x=x, value=value)

@@ -92,7 +92,7 @@ class Runs(Module):
     def solutions(self, indices: Int[Array, " runs"], polishing: int) -> tuple[Solution, Array]:
         """These runs, repaired and polished; and their solutions before the polish."""
         runs, problem = self.trials(indices), cast(self.problem, self.problem.dtype)
-        rough, unpolished = jax.vmap(self.search.repair)(runs.state)
+        rough, unpolished = each(self.search.repair, runs.state)
         x, value, count = rough, unpolished, runs.evaluations
         if (start := self.goal.start) is not None:
             given = jnp.broadcast_to(start.astype(x.dtype), x.shape)
@@ -100,7 +100,7 @@ class Runs(Module):
             x, value = select(worth <= value, (given, worth), (x, value))
         if polishing:
             polish_key = fold_in(self.key, LARGEST_COUNT)  # a number that no run has
-            keys = jax.vmap(fold_in, (None, 0))(polish_key, indices)
+            keys = each(lambda index: fold_in(polish_key, index), indices)
             found, its_value, steps = problem.polish(
                 x, polishing, keys, *([] if self.goal.target is None else [self.goal.target])
             )
@@ -125,7 +125,7 @@ class Runs(Module):
             )
             return run.state, run.status, run.trace, run.steps
 
-        states, keys = jax.vmap(start)(indices)
+        states, keys = each(start, indices)
         if (
             search.takes_lanes
             and len(indices) >= FEWEST_LANES
@@ -140,7 +140,7 @@ class Runs(Module):
             states, status, history, steps = each(finish, states, keys)
             # Only a run that stops saves any work; one that diverges is stepped to the end.
             steps = jnp.where(status == Status.STOPPED.value, steps, self.steps)
-        x, value, valid = jax.vmap(search.answer)(states)
+        x, value, valid = each(search.answer, states)
         status = jnp.maximum(status, status_where((value < jnp.inf) | ~valid))
         valid &= Result(status=status).ok
         each_step, at_the_end = self.method.evaluations(self.problem)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 lazy from scipy.stats import mannwhitneyu
 
 import jaxneuro as jn
@@ -25,6 +25,7 @@ VARIANTS = {
     "Schwefel 2.22, 2-D, ±10": (problems.schwefel_2_22(2), 10),
     "Schwefel 1.2, 4-D, ±100": (problems.schwefel_1_2(4), 100),
 }
+LANDSCAPES = {"Rastrigin": problems.rastrigin(10), "Rosenbrock": problems.rosenbrock(10)}
 ABLATIONS = {
     "SACPSO": SACPSO(),
     "no schedules": SACPSO(schedules=False),
@@ -98,10 +99,15 @@ def _draw(found: dict[str, np.ndarray], name: str, left: Axes, right: Axes) -> N
         ax.legend(fontsize="small")
 
 
+def _height(landscape: Array, x: Array) -> Array:
+    """One function for all the landscapes, so that each swarm is compiled once."""
+    return jax.lax.switch(landscape, [box.fn for box in LANDSCAPES.values()], x)
+
+
 def _ablation(key: PRNGKeyArray) -> tuple[list[Row], Figure]:
     rows, (figure, axes) = [], plot.panels(1, 2)
-    boxes = {"Rastrigin": problems.rastrigin(10), "Rosenbrock": problems.rosenbrock(10)}
-    for (name, box), ax in zip(boxes.items(), axes, strict=True):
+    for number, ((name, own), ax) in enumerate(zip(LANDSCAPES.items(), axes, strict=True)):
+        box = problems.Box(jax.tree_util.Partial(_height, np.int32(number)), own.lower, own.upper)
         run = functools.partial(jn.trials, box, key=key, runs=RUNS, steps=500, history=True)
         with ThreadPoolExecutor(2) as pool:  # most of the time goes on compiling
             results = dict(zip(ABLATIONS, pool.map(run, ABLATIONS.values()), strict=True))
