@@ -147,7 +147,8 @@ def _side_by_side(jobs: int) -> Iterator[Callable]:
         try:
             yield pool.map
         except BaseException:  # such as Ctrl-C, which must not wait for the others
-            pool.terminate_workers()
+            for worker in multiprocessing.active_children():
+                worker.terminate()
             raise
 
 

@@ -14,6 +14,7 @@ from jaxneuro.control.targeting import Steering
 from jaxneuro.core.arrays import cast
 from jaxneuro.core.control_flow import scan, times
 from jaxneuro.core.descent import Descent, Iterate, Slope
+from jaxneuro.core.numerics import clip
 from jaxneuro.core.system import StepNumber
 from jaxneuro.rbf.scaling import Standardiser
 
@@ -100,9 +101,7 @@ class _Training(Descent):
         wide = 2 * low - high, 2 * high - low
 
         def advance(x: State, _: None) -> tuple[State, Array]:
-            x = jnp.clip(
-                controller.following(x, controller.steer(x)), *wide
-            )  # an escape must stay finite
+            x = clip(controller.following(x, controller.steer(x)), *wide)  # an escape stays finite
             return x, (1 + controller.miss(x) / 4) ** -0.5
 
-        return -scan(advance, x, length=self.horizon)[1].mean()
+        return -scan(advance, x, length=self.horizon, unroll=8)[1].mean()

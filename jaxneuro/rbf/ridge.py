@@ -26,7 +26,7 @@ from jaxneuro.rbf.method import (
     with_weights,
 )
 from jaxneuro.rbf.network import RBF
-from jaxneuro.rbf.rows import sample_rows, sum_rows
+from jaxneuro.rbf.rows import BLOCK, sample_rows, sum_rows
 
 # Below this, rounding a float32 network's responses would cost more than the fit gains.
 SMALLEST_PENALTY = 1e-13
@@ -152,6 +152,8 @@ def ridge(
 ) -> tuple[tuple[Array, Array], Array, Array, Array]:
     """The weights and bias on any features; then the error, the score and the penalty."""
     w = None if w is None else w / w.mean()
+    if len(z) <= BLOCK:  # then the responses are computed once, not in each pass
+        respond, z = eqx.nn.Identity(), lax.optimization_barrier(respond(z))
     measured = moments(respond, z, t, w)
     penalties = jnp.asarray(_PENALTIES if penalty is None else [penalty], z.dtype)
     errors, scores = _errors(*lax.stop_gradient((respond, z, t, w, measured, penalties)), criterion)

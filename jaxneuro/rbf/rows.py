@@ -10,12 +10,12 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from jaxneuro.core.control_flow import scan
 
-_BLOCK = 4096
+BLOCK = 4096
 
 
 def map_rows(fn: Callable[[Array], Array], rows: Array) -> Array:
     """`fn(rows)`, for a function that treats each row by itself."""
-    if len(rows) <= _BLOCK:
+    if len(rows) <= BLOCK:
         return fn(rows)
     blocks = lax.map(fn, _blocks(rows))
     return blocks.reshape(-1, *blocks.shape[2:])[: len(rows)]
@@ -24,7 +24,7 @@ def map_rows(fn: Callable[[Array], Array], rows: Array) -> Array:
 def sum_rows(fn: Callable[..., PyTree], w: Array | None, *data: Array) -> PyTree:
     """The sum of `fn(w, *block)` over blocks, with the weights as a column, 0 for padding."""
     present = jnp.ones((len(data[0]), 1), data[0].dtype) if w is None else w[:, None]
-    if len(present) <= _BLOCK:
+    if len(present) <= BLOCK:
         return fn(present, *data)
     blocks = [_blocks(array) for array in (present, *data)]
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(fn, *(b[0] for b in blocks)))
@@ -46,7 +46,7 @@ def sample_rows(key: PRNGKeyArray, most: int, *data: PyTree) -> tuple:
 
 
 def _blocks(array: Array) -> Array:
-    count = -(-len(array) // _BLOCK)
+    count = -(-len(array) // BLOCK)
     size = -(-len(array) // count)
     padding = [(0, count * size - len(array))] + [(0, 0)] * (array.ndim - 1)
     return jnp.pad(array, padding).reshape(count, size, *array.shape[1:])
