@@ -4,12 +4,15 @@ They are the same with x64 on or off, and JAX cannot lower a 64-bit draw once th
 closed.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxneuro.core.control_flow import varying, varying_axes
+from jaxneuro.core.kernels import unfused
 
 
 def uniform(
@@ -21,7 +24,12 @@ def uniform(
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Standard normal."""
-    return jax.random.normal(key, shape, jnp.float32).astype(dtype)
+
+    def draw(key: PRNGKeyArray) -> Array:
+        return jax.random.normal(key, (math.prod(shape),), jnp.float32)
+
+    # XLA would draw a table, or what it writes into one, a number at a time.
+    return (unfused(draw) if len(shape) > 1 else draw)(key).reshape(shape).astype(dtype)
 
 
 def fold_in(key: PRNGKeyArray, number: Array | int) -> PRNGKeyArray:

@@ -14,7 +14,6 @@ from jaxneuro.core.arrays import Scalar, all_finite, on_device, parameter, widen
 from jaxneuro.core.checks import require_count, require_positive, require_scalars
 from jaxneuro.core.control_flow import cond
 from jaxneuro.core.draws import fold_in, normal, uniform
-from jaxneuro.core.kernels import unfused
 from jaxneuro.core.numerics import matmul
 from jaxneuro.problems import Box
 from jaxneuro.problems.box import Home
@@ -238,9 +237,7 @@ def _at_least(least: Array, cloud: Cloud) -> Cloud:
 
 
 def _draw(memory: Generation, key: PRNGKeyArray) -> Generation:
-    # Merged with the write, the draws would be made one at a time.
-    shape, dtype = memory.draws.shape[1:], memory.draws.dtype
-    z = unfused(lambda key: normal(key, shape, dtype))(key)
+    z = normal(key, memory.draws.shape[1:], memory.draws.dtype)
     z = z.at[-1].set(jnp.where(memory.restarts.is_noisy, z[0], z[-1]))
     return memory._replace(draws=memory.draws.at[memory.told].set(z))
 
