@@ -116,15 +116,16 @@ def cast[Tree](tree: Tree, dtype: DTypeLike) -> Tree:
 def on_device[Tree](tree: Tree) -> Tree:
     """Move NumPy leaves to JAX, at the precision now in force."""
 
-    def is_numpy(leaf: PyTree) -> bool:
-        return isinstance(leaf, np.ndarray | np.generic)
-
-    def move(leaf: PyTree) -> PyTree:
-        # JAX remembers each array object's conversion even after the x64 flag changes,
-        # so it is shown a new view.
-        return jax.device_put(np.asarray(leaf).view()) if is_numpy(leaf) else leaf
-
-    return jax.tree.map(move, tree)
+    leaves, structure = jax.tree.flatten(tree)
+    # JAX remembers each array object's conversion even after the x64 flag changes,
+    # so it is shown a new view.
+    views = {
+        place: np.asarray(leaf).view()
+        for place, leaf in enumerate(leaves)
+        if isinstance(leaf, np.ndarray | np.generic)
+    }
+    moved = jax.device_put(views) if views else {}
+    return jax.tree.unflatten(structure, [moved.get(i, leaf) for i, leaf in enumerate(leaves)])
 
 
 def frozen[Tree](tree: Tree) -> Tree:

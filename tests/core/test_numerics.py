@@ -2,7 +2,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxneuro.core.numerics import cos_turns, safe_sqrt, sin_turns
+from jaxneuro.core.draws import normal
+from jaxneuro.core.numerics import clip, cos_turns, safe_sqrt, sin_turns
 
 
 def test_the_polynomial_sine_is_right_to_rounding(either_precision):
@@ -17,3 +18,14 @@ def test_the_polynomial_sine_is_right_to_rounding(either_precision):
 def test_the_safe_root_has_a_gradient_at_zero_and_keeps_nan():
     assert jax.vmap(jax.grad(safe_sqrt))(jnp.array([0.0, 4.0])).tolist() == [0, 0.25]
     assert jnp.isnan(safe_sqrt(jnp.nan))
+
+
+def test_clipping_is_numpys_and_keeps_nan():
+    x = np.array([-np.inf, -2, -1, 0.5, 1, 3, np.inf, np.nan], np.float32)
+    np.testing.assert_array_equal(clip(x, -1, 1), np.clip(x, -1, 1))
+    assert jax.vmap(jax.grad(clip), (0, None, None))(x[1:6:2], -1, 1).tolist() == [0, 1, 0]
+
+
+def test_a_table_of_normal_draws_is_jaxs_own(key):
+    expected = jax.random.normal(key, (7, 5), jnp.float32)
+    np.testing.assert_allclose(normal(key, (7, 5), jnp.float32), expected, rtol=1e-6)
