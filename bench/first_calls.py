@@ -1,5 +1,11 @@
 """What a notebook waits for: a first call, and then five more sizes within 2% of it."""
 
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
 import jax
 import numpy as np
 
@@ -39,9 +45,23 @@ def waits(job):
     return [timed(lambda size=size: job(rng, int(size), key))[1] for size in sizes]
 
 
+def reproductions():
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "jaxneuro", "reproduce", "--out", folder]
+        cache = {
+            "JAX_COMPILATION_CACHE_DIR": f"{folder}/cache",
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        }
+        run = partial(
+            subprocess.run, command, env=os.environ | cache, check=True, capture_output=True
+        )
+        return [seconds(timed(run)[1]) for _ in range(2)]
+
+
 def tables():
     rows = []
     for job, size in SIZES.items():
         first, *others = in_fresh_process(waits, job)
         rows.append([job.__name__, f"{size:,}", seconds(first), seconds(sum(others))])
     yield table("With nothing compiled", ["Default", "Size", "First call", "Five more"], rows)
+    yield table("`jaxneuro reproduce`", ["With an empty cache", "Again"], [reproductions()])

@@ -17,7 +17,7 @@ SQUARE = "DIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 9
 @pytest.fixture(autouse=True)
 def no_cache(monkeypatch):
     """It is a setting of the whole process."""
-    monkeypatch.setattr(cli, "_keep_compiled_code", lambda: None)
+    monkeypatch.setattr(cli, "_keep_compiled_code", lambda options: None)
 
 
 @pytest.mark.long
@@ -113,7 +113,7 @@ def test_reproduce_writes_a_table_and_figures(studies, tmp_path, capsys, monkeyp
     }
     monkeypatch.setattr(cli, "STUDY_NAMES", studies)
     named = studies if len(studies) == 1 else []  # all of several run side by side
-    assert cli.main(["reproduce", *named, "--out", str(tmp_path)]) == 0
+    assert cli.main(["reproduce", *named, "--no-cache", "--out", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
     for study in studies:
         quantity, measured = expected[study]

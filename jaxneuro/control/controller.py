@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, Int, PyTree
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_parameter, as_real, cast, select
 from jaxneuro.core.checks import require_positive
 from jaxneuro.core.module import Module
-from jaxneuro.core.numerics import clip
 from jaxneuro.maps import DiscreteMap, Orbit
 from jaxneuro.maps.seams import Moduli, apart
 
@@ -53,7 +52,7 @@ class Controller(Module):
     def act(self, x: State, memory: Memory) -> tuple[Float[Array, ""], Memory]:
         """`decide`, held to the bound."""
         p, memory = self.decide(x, memory)
-        p = clip(p, -self.max_perturbation, self.max_perturbation)
+        p = jnp.clip(p, -self.max_perturbation, self.max_perturbation)
         return p, self.applied(p, memory)
 
     def applied(self, p: Float[Array, ""], memory: Memory) -> Memory:

@@ -239,7 +239,8 @@ def _plain_key(key: PRNGKeyArray) -> PRNGKeyArray:
 
 
 def _inside(method: Swarm, state: SwarmState) -> Columns:
-    points, lower = method.propose(state), state.lower[:, None]
+    points = method.propose(state)
+    lower = jnp.minimum(state.lower, state.upper)[:, None]  # NaN if either is, to fail the run
     # Written so that a NaN, too, ends on a wall.
     return at_most(jnp.where(points > lower, points, lower), state.upper[:, None])
 

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -181,3 +182,12 @@ def test_the_chaotic_sequence_never_collapses(key):
 def test_refusals(call, message, key):
     with pytest.raises(ValueError, match=message):
         call(key)
+
+
+def test_a_traced_bound_of_nan_fails_its_run(key):
+    def is_ok(lower, upper):
+        box = Box(lambda x: jnp.sum(x**2), jnp.full(2, lower), upper)
+        return jn.minimize(box, PSO(), key=key, steps=5).ok
+
+    lowers, uppers = jnp.array([[-1, jnp.nan, -1], [1, 1, jnp.nan]])
+    assert jax.jit(jax.vmap(is_ok))(lowers, uppers).tolist() == [True, False, False]
