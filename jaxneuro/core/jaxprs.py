@@ -1,5 +1,6 @@
 """Reading and rewriting traced programs."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from jaxtyping import Array
 type Jaxpr = Any
 type Equation = Any  # JAX types its variables too loosely to show their shapes
 type Replacement = Callable[..., Sequence[Array]]
+
+_rewritten_parts: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()  # for each `replace`
 
 
 def evaluate(program: Jaxpr, *inputs: Array) -> list[Array]:
@@ -48,9 +51,9 @@ def scan_layout(equation: Equation) -> tuple[int, int]:
 def rewritten(program: Jaxpr, replace: Callable[[Equation], Replacement | None]) -> Jaxpr:
     """The program with `replace(equation)` in place of each operation for which it is not `None`.
 
-    A part in which nothing changes stays the same object, so JAX's caches still know it.
+    A part gives the same object each time, itself if nothing changes, so caches still know it.
     """
-    seen: dict[int, Jaxpr] = {}
+    seen = _rewritten_parts.setdefault(replace, weakref.WeakKeyDictionary())
 
     def within(value: Jaxpr) -> Jaxpr:
         if isinstance(value, tuple):
@@ -58,11 +61,12 @@ def rewritten(program: Jaxpr, replace: Callable[[Equation], Replacement | None])
             return value if _are_same(items, value) else tuple.__new__(type(value), items)
         if not hasattr(value, "eqns"):
             return value
-        if id(value) not in seen:
+        if value not in seen:
             equations = list(map(changed, value.eqns))
             is_same = _are_same(equations, value.eqns)
-            seen[id(value)] = value if is_same else value.replace(eqns=equations)
-        return seen[id(value)]
+            # Kept as its own value, a part would never be freed.
+            seen[value] = None if is_same else value.replace(eqns=equations)
+        return seen[value] or value
 
     def changed(equation: Equation) -> Equation:
         if (fn := replace(equation)) is not None:

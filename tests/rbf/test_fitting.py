@@ -130,3 +130,16 @@ def test_class_probabilities_match_bayes_rule(rng):
 def test_refusals(call, message, key):
     with pytest.raises(ValueError, match=message):
         call(key)
+
+
+@pytest.mark.long
+def test_a_second_sweep_of_fits_compiles_nothing(key, compilations):
+    x = np.linspace(0, 3, 30)
+
+    def fitted(rate):
+        return jn.rbf.fit(x, x**2, jn.rbf.LMS(rate, epochs=2), key=key, units=4).weights
+
+    jn.sweep(fitted, {"rate": [1e-3, 1e-1]})
+    with compilations() as seen:
+        jn.sweep(fitted, {"rate": [1e-4, 1e-2]})
+    assert not seen
