@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import jax
 import jax.extend.core as jax_core
 import jax.numpy as jnp
-from jax.extend.random import threefry_prng_impl
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, PyTree
 
@@ -14,16 +13,16 @@ from jaxneuro.core.jaxprs import Equation, Replacement
 from jaxneuro.core.numerics import argmin
 from jaxneuro.core.rules import PartialJVP
 
-# JAX writes these out in Python only as it lowers them. Each acts on single numbers.
-_SPECIAL_FUNCTIONS = frozenset(
+# JAX writes these out in Python only as it lowers them.
+_WRITTEN_OUT_LATE = frozenset(
     """bessel_i0e bessel_i1e digamma erf erf_inv erfc igamma igamma_grad_a igammac lgamma polygamma
-    regularized_incomplete_beta zeta""".split()  # noqa: SIM905
+    random_gamma random_poisson regularized_incomplete_beta zeta""".split()  # noqa: SIM905
 )
 
 
 def stand_in(equation: Equation) -> Replacement | None:
     """What to compute in place of this operation, if anything."""
-    return _without_argmax(equation) or _without_wide_draws(equation) or _lowered_in_x64(equation)
+    return _without_argmax(equation) or _lowered_in_x64(equation)
 
 
 def _without_argmax(equation: Equation) -> Replacement | None:
@@ -40,35 +39,29 @@ def _without_argmax(equation: Equation) -> Replacement | None:
     return search
 
 
-def _without_wide_draws(equation: Equation) -> Replacement | None:
-    """A draw of 64 bits, by a generator that is traced now."""
-    if equation.primitive.name != "random_bits" or equation.params["bit_width"] != 64:
-        return None
-    keys: PyTree = equation.invars[0].aval
-    if "fry" not in str(keys.dtype):
-        return None
-
-    def draw(keys: Array) -> list[Array]:
-        def one(words: Array) -> Array:
-            return threefry_prng_impl.random_bits(words, 64, equation.params["shape"])
-
-        return [
-            functools.reduce(lambda fn, _: jax.vmap(fn), keys.shape, one)(jax.random.key_data(keys))
-        ]
-
-    return draw
-
-
 def _lowered_in_x64(equation: Equation) -> Replacement | None:
-    if equation.primitive.name not in _SPECIAL_FUNCTIONS:
-        return None
-    fn = functools.partial(equation.primitive.bind, **equation.params)
-    return lambda *inputs: [_special_p.bind(*jnp.broadcast_arrays(*inputs), fn=fn)]
+    """A special function, or a draw of 64 bits."""
+    name = equation.primitive.name
+    if name in _WRITTEN_OUT_LATE or (name == "random_bits" and equation.params["bit_width"] == 64):
+        fn = functools.partial(_results, equation.primitive, equation.params)
+        return functools.partial(_in_x64_p.bind, fn=fn)
+    return None
+
+
+def _results(primitive: jax_core.Primitive, parameters: dict, *inputs: Array) -> list[Array]:
+    with jax.enable_x64(True):
+        results = primitive.bind(*inputs, **parameters)
+    return results if primitive.multiple_results else [results]
+
+
+def _types(*types: PyTree, fn: Replacement) -> list:
+    with jax.enable_x64(True):
+        return jax.make_jaxpr(fn)(*types).out_avals
 
 
 def _lower(context: mlir.LoweringRuleContext, *inputs: PyTree, fn: Replacement) -> PyTree:
     with jax.enable_x64(True):
-        return mlir.lower_fun(fn, multiple_results=False)(context, *inputs)
+        return mlir.lower_fun(fn)(context, *inputs)
 
 
 def _differentiate(primals: Sequence[Array], tangents: Sequence, fn: Replacement) -> PyTree:
@@ -77,13 +70,14 @@ def _differentiate(primals: Sequence[Array], tangents: Sequence, fn: Replacement
 
 
 def _batch(inputs: Sequence[Array], axes: Sequence[int | None], fn: Replacement) -> PyTree:
-    stacked = jax.vmap(lambda *inputs: inputs, tuple(axes))(*inputs)
-    return _special_p.bind(*stacked, fn=fn), 0
+    results = _in_x64_p.bind(*inputs, fn=jax.vmap(fn, tuple(axes)))
+    return results, [0] * len(results)
 
 
-_special_p = jax_core.Primitive("special_function_in_x64")
-_special_p.def_impl(lambda *inputs, fn: fn(*inputs))
-_special_p.def_abstract_eval(lambda *types, fn: types[-1])
-mlir.register_lowering(_special_p, _lower)
-ad.primitive_jvps[_special_p] = _differentiate
-batching.primitive_batchers[_special_p] = _batch
+_in_x64_p = jax_core.Primitive("lowered_in_x64")
+_in_x64_p.multiple_results = True
+_in_x64_p.def_impl(lambda *inputs, fn: fn(*inputs))
+_in_x64_p.def_abstract_eval(_types)
+mlir.register_lowering(_in_x64_p, _lower)
+ad.primitive_jvps[_in_x64_p] = _differentiate
+batching.primitive_batchers[_in_x64_p] = _batch

@@ -117,3 +117,28 @@ def test_a_step_under_filter_jit_gets_what_it_declares():
             return state + step_number
 
     assert jn.run(Counting(), np.int32(0), 5).state == 10
+
+
+DRAWS = {
+    "two streams": lambda key: jax.random.normal(key, mode="highest"),
+    "gamma": lambda key: jax.random.gamma(key, 2.0),
+    "poisson": lambda key: jax.random.poisson(key, 20.0).astype(float),
+}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("draw", "generator"),
+    [*((x, "threefry2x32") for x in DRAWS.values()), (jax.random.uniform, "threefry4x32")],
+    ids=[*DRAWS, "another generator"],
+)
+def test_any_draw_in_a_float64_map_is_jaxs_own_under_jit_with_x64_off(draw, generator):
+    keys = jax.random.split(jax.random.key(3, impl=generator), 2)
+
+    def after_a_step(key, a):
+        return maps.trajectory(maps.Map(lambda x, a: a * draw(key), a=a), 0.0, 1).state
+
+    with jax.enable_x64(True):
+        expected = np.array([draw(key) for key in keys])
+    found, slopes = jax.jit(jax.vmap(jax.value_and_grad(after_a_step, 1), (0, None)))(keys, 2.0)
+    np.testing.assert_allclose([found / 2, slopes], [expected, expected], rtol=1e-6)
