@@ -123,17 +123,25 @@ def _image(text: str) -> Path:
 def _reproduce(options: argparse.Namespace) -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     names = [options.study] if options.study else STUDY_NAMES
+    troubles = []
     with _side_by_side(len(names)) as each:
-        for text in each(functools.partial(_study, options), names):
+        for text, trouble in each(functools.partial(_study, options), names):
             print(text, end="\n\n", flush=True)
+            troubles += [trouble] if trouble else []
+    if troubles:
+        raise troubles[0]
 
 
-def _study(options: argparse.Namespace, name: str) -> str:
+def _study(options: argparse.Namespace, name: str) -> tuple[str, Exception | None]:
+    """What to print, and why its files could not be written: that must not cost the table."""
     from jaxneuro.studies import STUDIES  # loads matplotlib
 
     _keep_compiled_code(options)
     report = STUDIES[name](jax.random.key(options.seed))
-    return f"{report}\nWrote {', '.join(map(str, report.write(options.out, name)))}"
+    try:
+        return f"{report}\nWrote {', '.join(map(str, report.write(options.out, name)))}", None
+    except (OSError, ValueError) as error:
+        return f"{report}\nIts files could not be written.", error
 
 
 @contextlib.contextmanager

@@ -124,6 +124,21 @@ def test_reproduce_writes_a_table_and_figures(studies, tmp_path, capsys, monkeyp
         printed = printed[printed.index(quantity) :]  # so they are in order
 
 
+def test_a_file_in_the_way_costs_no_table_and_no_other_study(tmp_path, capsys, monkeypatch):
+    for name in "ab":
+        report = Report(f"Study {name}", [Row("gain", "1", "2")], [], {})
+        monkeypatch.setitem(STUDIES, name, lambda key, report=report: report)
+    monkeypatch.setattr(cli, "STUDY_NAMES", "ab")
+    monkeypatch.setattr(cli, "usable_cores", lambda: 1)
+    (tmp_path / "a.csv").write_text("mine")
+    assert cli.main(["reproduce", "--no-cache", "--out", str(tmp_path)]) == 1
+    printed = capsys.readouterr()
+    assert "Study a" in printed.out
+    assert "a.csv is not this study's own" in printed.err
+    assert (tmp_path / "a.csv").read_text() == "mine"
+    assert "gain,1,2" in (tmp_path / "b.csv").read_text()
+
+
 @pytest.mark.parametrize("name", ["study.csv", "study-figure.png"])
 def test_a_study_replaces_only_its_own_files(name, tmp_path):
     def write(measured):
