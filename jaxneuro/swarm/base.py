@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from jaxneuro.core.arrays import ArrayLike, as_real, cast
 from jaxneuro.core.checks import LARGEST_COUNT, require_count, require_key
+from jaxneuro.core.columns import at_each_column
 from jaxneuro.core.draws import fast_key, fold_in, normal, uniform
 from jaxneuro.core.module import Module
 from jaxneuro.core.numerics import argmin, at_most
@@ -212,7 +213,7 @@ class SwarmSearch(Search):
         if problem.takes_key:
             key = _plain_key(fold_in(state.key, LARGEST_COUNT - method.comparison(state)))
             evaluate = functools.partial(problem.value, key=key)
-        values = jax.vmap(evaluate, in_axes=1)(_inside(method, state))
+        values = at_each_column(evaluate, _inside(method, state))
         state = method.tell(state, values)
         if not (problem.home and problem.home.is_noisy):
             return state
