@@ -14,12 +14,14 @@ from jaxneuro.core.module import Module
 from jaxneuro.core.result import Result
 from jaxneuro.rbf.kernels import Kernel
 from jaxneuro.rbf.network import RBF
-from jaxneuro.rbf.placement import clusters, nearest_widths
+from jaxneuro.rbf.placement import ROWS_PER_CENTRE, clusters, nearest_widths
 from jaxneuro.rbf.rows import map_rows
 
 Inputs = Float[Array, "rows dim"]
 Targets = Float[Array, "rows outputs"]
 type RowWeights = Float[Array, " rows"] | None
+
+_STEPS_ON_A_SAMPLE = 10
 
 
 class Training(Result):
@@ -102,6 +104,8 @@ class Responses(eqx.Module):
 
 def placed(net: RBF, z: Inputs, key: PRNGKeyArray, neighbours: int = 2, steps: int = 30) -> RBF:
     """`net` with k-means centres and k-nearest widths."""
+    if len(z) > ROWS_PER_CENTRE * net.units:  # further steps would only follow the sample
+        steps = min(steps, _STEPS_ON_A_SAMPLE)
     centres = clusters(z, net.scales, net.units, key, steps)
     widths = nearest_widths(centres * net.scales[None], neighbours)
     return net.replace(centres=centres, widths=widths)

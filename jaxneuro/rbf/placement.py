@@ -18,7 +18,7 @@ from jaxneuro.rbf.kernels import squared_distances
 from jaxneuro.rbf.rows import map_rows, sample_rows
 from jaxneuro.rbf.scaling import centring
 
-_ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
+ROWS_PER_CENTRE = 100  # more rows than this hardly move a centre
 
 
 def kmeans(
@@ -78,7 +78,7 @@ def nearest_widths(centres: ArrayLike, neighbours: int = 2) -> Float[Array, " un
 def clusters(points: Array, metric: Array, units: int, key: PRNGKeyArray, steps: int) -> Array:
     """`kmeans` with each feature's distances multiplied by `metric`."""
     sample_key, seed_key = jax.random.split(key)
-    (points,) = sample_rows(sample_key, _ROWS_PER_CENTRE * units, points)
+    (points,) = sample_rows(sample_key, ROWS_PER_CENTRE * units, points)
     start = spread_out(points, metric, units, seed_key), jnp.asarray(False)
     return run_steps(_Lloyd(points, metric), start, steps).state[0]
 
