@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxneuro.core.arrays import Numbers, is_traced, widen
 from jaxneuro.core.control_flow import scan
+from jaxneuro.core.kernels import unfused
 
 _WIDEST = 48  # each slot is written out in the compiled product
 _OVERFLOW_WIDTH = 8
@@ -82,7 +83,9 @@ class SparseMatrix(eqx.Module):
         return self.head.values.dtype
 
     def __matmul__(self, x: Float[Array, "size *lanes"]) -> Float[Array, "size *lanes"]:
-        return self._gathered(_product(self.head, x), _product(self.overflow, x))
+        # XLA would compute a batch's entries anew for every row that reads them.
+        product = unfused(_product) if x.ndim > 1 else _product
+        return self._gathered(product(self.head, x), product(self.overflow, x))
 
     def __pow__(self, power: int) -> SparseMatrix:
         """Each entry to this power."""
