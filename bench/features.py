@@ -77,7 +77,7 @@ def polished_cut(nodes):
 def flock(method):
     def feature(particles):
         box = problems.rastrigin(10)
-        return lambda p: jn.minimize(box, method(particles, p), key=key(), steps=100).value
+        return lambda p: jn.trials(box, method(particles, p), key=key(), runs=1, steps=100).value[0]
 
     return feature
 
