@@ -101,9 +101,9 @@ class Runs(Module):
         if polishing:
             polish_key = fold_in(self.key, LARGEST_COUNT)  # a number that no run has
             keys = each(lambda index: fold_in(polish_key, index), indices)
-            found, its_value, steps = problem.polish(
-                x, polishing, keys, *([] if self.goal.target is None else [self.goal.target])
-            )
+            polish = (Problem if problem.has_its_own_search else type(problem)).polish
+            target = [] if self.goal.target is None else [self.goal.target]
+            found, its_value, steps = polish(problem, x, polishing, keys, *target)
             its_value, count = its_value.astype(value.dtype), total(jnp.stack([count, steps]))
             x, value = select(its_value <= value, (found, its_value), (x, value))
         status = jnp.where(runs.ok & ~(value < jnp.inf), np.int32(Status.UNCONVERGED), runs.status)

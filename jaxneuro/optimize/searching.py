@@ -41,7 +41,8 @@ def _search(
 ) -> Solution:
     steps, restarts, max_evaluations, polish, history, progress = effort
     usual, is_open = problem.polish_steps(bool(polish)), polish is None or polish is True
-    enumerates = is_open and max_evaluations is None and problem.solutions_to_try
+    takes_shortcuts = max_evaluations is None and not problem.has_its_own_search
+    enumerates = is_open and takes_shortcuts and problem.solutions_to_try
     polishing = 0 if enumerates else require_count("polish", usual if is_open else polish)
     usual_steps, usual_restarts = method.default_steps(problem), method.default_restarts(problem)
     if (polishing or enumerates) and is_open:
@@ -61,7 +62,7 @@ def _search(
     steps = require_count("steps", usual_steps if steps is None else steps)
     # A large problem's runs are polished together, as each is merged into one solution.
     is_large = is_of_kind(problem, Quadratic) and not problem.polish_branches
-    crosses = is_large and polishing and max_evaluations is None
+    crosses = is_large and polishing and takes_shortcuts
 
     def all_runs(problem: Problem, method: Method) -> tuple[Solution, Array]:
         runs = Runs(problem, method, batchable(key), steps, history, goal)

@@ -114,6 +114,12 @@ class Problem(Module):
         found = each(lambda x, key: self.local_search(x, steps, key), xs, keys)
         return Polished(found, jax.vmap(self.value)(found), jnp.full(len(xs), steps, jnp.int32))
 
+    @property
+    def has_its_own_search(self) -> bool:
+        """Whether a class has replaced the `local_search` that its `polish` stands for."""
+        members = (vars(cls).keys() & {"polish", "local_search"} for cls in type(self).__mro__)
+        return "polish" not in next(filter(None, members))
+
     def as_start(self, x0: PyTree) -> Array:
         """Return `minimize`'s `x0` as a checked solution."""
         return jnp.asarray(x0)

@@ -131,3 +131,32 @@ def test_a_huge_cut_is_polished(rng, key):
     found = jn.minimize(jn.problems.max_cut(edges, nodes=20_000), key=key, restarts=24, steps=30)
     sides = np.asarray(found.x)[edges]
     assert -np.sum(sides[:, 0] != sides[:, 1]) == float(found.value) < float(found.unpolished)
+
+
+def couplings(size):
+    return np.random.default_rng(size).normal(size=(size, size))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("kind", "arguments"),
+    [
+        (TSP, [np.abs(couplings(20))]),
+        (jn.problems.Quadratic, [couplings(20)]),  # which would be enumerated
+        (jn.problems.Quadratic, [couplings(700)]),  # whose runs would be merged
+        (jn.problems.Box, [lambda x: x @ x, [-1] * 5, 2]),
+    ],
+)
+def test_a_derived_class_is_polished_by_its_own_local_search(kind, arguments):
+    class Idle(kind):
+        def local_search(self, x, steps, key):
+            return x
+
+    class Inherited(kind):
+        def local_search(self, x, steps, key):
+            return super().local_search(x, steps, key)
+
+    options = {"key": jax.random.key(0), "steps": 1, "restarts": 2, "polish": True}
+    idle, inherited = (jn.minimize(cls(*arguments), **options) for cls in (Idle, Inherited))
+    assert idle.value == pytest.approx(float(idle.unpolished), rel=1e-5)
+    assert inherited.value < idle.value - 0.01
