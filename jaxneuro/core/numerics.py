@@ -10,6 +10,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 from numpy.polynomial import Chebyshev, Polynomial
 
 from jaxneuro.core.arrays import widen
+from jaxneuro.core.rules import PartialJVP, with_batching, with_derivative
 
 
 @functools.cache
@@ -60,6 +61,20 @@ def clip(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
 def matmul(a: Array, b: Array) -> Array:
     """Contract the last axis of `a` with the first of `b`, in full precision on a GPU too."""
     return jnp.tensordot(a, b, 1, precision=lax.Precision.HIGHEST)
+
+
+def matrix_by_vector(matrix: Float[Array, "m n"], vector: Float[Array, " n"]) -> Float[Array, " m"]:
+    """`matmul`, by plain sums unless it is under `vmap`: on a CPU, up to ten times as fast."""
+
+    def derivative(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+        return product(*primals), PartialJVP.of(matmul, primals, tangents).jvp()[1]
+
+    summed = with_batching(
+        lambda matrix, vector: jnp.sum(matrix * vector[None], axis=1),
+        lambda axes, *arrays: jax.vmap(matmul, tuple(axes))(*arrays),
+    )
+    product = with_derivative(summed, derivative)
+    return product(matrix, vector)
 
 
 def argmin(x: Array, axis: int = 0) -> Array:

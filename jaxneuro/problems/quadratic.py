@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxneuro.core.arrays import ArrayLike, Scalar, as_data, as_real, cast, is_traced, widen
 from jaxneuro.core.checks import require_finite
-from jaxneuro.core.numerics import matmul
+from jaxneuro.core.numerics import matmul, matrix_by_vector
 from jaxneuro.core.rounding import rounding_to_float32
 from jaxneuro.problems.bit_search import SMALL, improve_bits, merged, usual_sweeps
 from jaxneuro.problems.constraints import Constrained, as_rows, constrained
@@ -22,6 +22,7 @@ from jaxneuro.problems.labels import Labels
 from jaxneuro.problems.problem import Polished, Problem, in_float64_if, outgrows_float32
 from jaxneuro.problems.sparse import SparseMatrix
 
+_LONG_VECTOR = 64
 _FINE = 3000  # the largest term, over the detail in the terms, that float32 can still search
 
 
@@ -108,7 +109,10 @@ class Quadratic(Problem):
     def couple(self, v: Float[Array, "n *lanes"]) -> Float[Array, "n *lanes"]:
         """`W v`."""
         weights = cast(self.weights, v.dtype)
-        return weights @ v if isinstance(weights, SparseMatrix) else matmul(weights, v)
+        if isinstance(weights, SparseMatrix):
+            return weights @ v
+        is_long = v.ndim == 1 and len(v) >= _LONG_VECTOR
+        return matrix_by_vector(weights, v) if is_long else matmul(weights, v)
 
     def self_weights(self) -> Float[Array, " n"]:
         """The diagonal of `W`."""
