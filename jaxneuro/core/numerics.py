@@ -69,13 +69,17 @@ def matrix_by_vector(matrix: Float[Array, "m n"], vector: Float[Array, " n"]) ->
     def derivative(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return product(*primals), PartialJVP.of(matmul, primals, tangents).jvp()[1]
 
-    summed = with_batching(row_sums, lambda axes, *arrays: jax.vmap(matmul, tuple(axes))(*arrays))
+    summed = with_batching(
+        lone_product_by_sums, lambda axes, *arrays: jax.vmap(matmul, tuple(axes))(*arrays)
+    )
     product = with_derivative(summed, derivative)
     return product(matrix, vector)
 
 
 @jax.jit
-def row_sums(matrix: Float[Array, "m n"], vector: Float[Array, " n"]) -> Float[Array, " m"]:
+def lone_product_by_sums(
+    matrix: Float[Array, "m n"], vector: Float[Array, " n"]
+) -> Float[Array, " m"]:
     """One run's `matrix_by_vector`. No batch holds its terms, so a footprint leaves them out."""
     return jnp.sum(matrix * vector[None], axis=1)
 

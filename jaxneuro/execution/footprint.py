@@ -11,7 +11,7 @@ from jaxtyping import ArrayLike
 from jaxneuro.core.arrays import size_in_bytes
 from jaxneuro.core.jaxprs import Equation, Jaxpr, scan_layout
 from jaxneuro.core.kernels import OPEN_ENDED
-from jaxneuro.core.numerics import row_sums
+from jaxneuro.core.numerics import lone_product_by_sums
 from jaxneuro.execution.device import Device
 from jaxneuro.execution.lapack import is_lapack, work_for_each_matrix
 
@@ -46,7 +46,7 @@ def _operations(
     """Each operation, whether a loop repeats it, and whether it depends on the `own` variables."""
     for equation in jaxpr.eqns:
         name, bodies = equation.primitive.name, list(jaxprs_in_params(equation.params))
-        if name == "jit" and equation.params["name"] == row_sums.__name__:  # type: ignore[attr-defined]
+        if name == "jit" and equation.params["name"] == lone_product_by_sums.__name__:  # type: ignore[attr-defined]
             bodies = []
         given = [not isinstance(var, Literal) and var in own for var in equation.invars]
         depends, loops = any(given), name in ("scan", "while")
